@@ -1,0 +1,7 @@
+module braid/test
+
+go 1.26
+
+require braid v0.0.0
+
+replace braid => ../
