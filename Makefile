@@ -1,0 +1,64 @@
+# Needs Linux, Go, a C compiler, and micromamba, mamba or conda. docs/local-stack.md has the details.
+
+# The stack's folder, and a number to add to each of its ports.
+STACK ?= $(or $(BRAID_STACK),.stack)
+PORT_OFFSET ?=
+# 'make demo KEEP=1' keeps new orders coming until it is interrupted.
+KEEP ?=
+# Further arguments for 'go test' or the benchmark.
+ARGS ?=
+
+stack = bin/stack -dir "$(STACK)" $(if $(PORT_OFFSET),-offset "$(PORT_OFFSET)")
+install_tools = test/stack/tools/install.sh
+with_tools = tools=$$($(install_tools)) && PATH="$$tools/bin:$$PATH"
+packages = ./... ./test/...
+
+.PHONY: help prerequisites build ready demo up down clean test test-compose bench lint generate
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 15
+
+demo: ready ## Start the stack and run the orders example
+	@$(stack) up
+	@bin/demo -dir "$(STACK)" $(if $(filter-out 0,$(KEEP)),-keep)
+
+up: ready ## Start the servers and services, and write .stack/env
+	@$(stack) up
+
+down: bin/stack ## Stop them, and keep their data
+	@$(stack) down
+
+clean: bin/stack ## Stop them, and remove their data and the built programs
+	@$(stack) destroy
+	rm -rf bin
+
+test: ready ## Run every test, beside servers of its own
+	bin/stack run go test -count=1 -timeout 18m $(ARGS) $(packages)
+
+test-compose: ready ## Try docker-compose.yml and the images
+	test/compose/run.sh
+
+bench: ready ## Measure, beside servers of its own
+	cd test && ../bin/stack run go run ./cmd/bench $(ARGS)
+
+lint: prerequisites ## Check the Go and protobuf files
+	$(with_tools) buf lint
+	go vet $(packages)
+	$(with_tools) golangci-lint run $(packages)
+
+generate: prerequisites ## Regenerate the gRPC code from proto/
+	$(with_tools) buf generate
+
+build: prerequisites ## Build every program into bin/
+	@echo "Building into bin/ (a few minutes the first time)"
+	@go build -o bin/ ./cmd/... ./services/... ./test/cmd/stack ./test/cmd/demo ./test/cmd/trace-relay ./test/cmd/mssql-sim
+
+# The download and the build overlap, since one waits for the network and the other for the processor.
+ready: prerequisites
+	@$(install_tools) >/dev/null & install=$$!; $(MAKE) --no-print-directory build; built=$$?; wait $$install && exit $$built
+
+bin/stack: | prerequisites
+	@go build -o bin/ ./test/cmd/stack
+
+prerequisites:
+	@test/stack/tools/prerequisites.sh

@@ -1,0 +1,130 @@
+package stack
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Addresses says where a stack's servers are. Each URL has an administrator's credentials.
+type Addresses struct {
+	KafkaBrokers string
+	PostgresURL  string
+	MongoURL     string
+	MSSQLURL     string
+	// SimulatorURL equals MSSQLURL when that is the simulator, and is otherwise empty.
+	SimulatorURL string
+	JaegerURL    string
+	OTLPEndpoint string
+}
+
+type variable struct {
+	name  string
+	value *string
+}
+
+func (a *Addresses) variables() []variable {
+	return []variable{
+		{"KAFKA_BROKERS", &a.KafkaBrokers},
+		{"POSTGRES_URL", &a.PostgresURL},
+		{"MONGO_URL", &a.MongoURL},
+		{"MSSQL_URL", &a.MSSQLURL},
+		{"BRAID_SIMULATOR_URL", &a.SimulatorURL},
+		{"JAEGER_URL", &a.JaegerURL},
+		{"BRAID_OTLP_URL", &a.OTLPEndpoint},
+	}
+}
+
+// AddressesFromEnv reads the variables that a stack's env file exports.
+func AddressesFromEnv() Addresses {
+	var a Addresses
+	for _, v := range a.variables() {
+		*v.value = os.Getenv(v.name)
+	}
+	return a
+}
+
+// Simulated reports whether the SQL Server is the simulator.
+func (a Addresses) Simulated() bool { return a.MSSQLURL == a.SimulatorURL }
+
+// Addresses returns where the stack's servers are.
+func (s *Stack) Addresses() Addresses {
+	a := Addresses{
+		KafkaBrokers: s.addr(Kafka),
+		PostgresURL:  s.postgresURL(postgresDatabase),
+		MongoURL:     "mongodb://" + s.addr(Mongo) + "/?replicaSet=rs0",
+		MSSQLURL:     s.RealMSSQL,
+		JaegerURL:    "http://" + s.addr(Jaeger),
+		OTLPEndpoint: "http://" + s.addr(TraceRelay),
+	}
+	if s.RealMSSQL == "" {
+		a.MSSQLURL, a.SimulatorURL = s.simulatorURL(), s.simulatorURL()
+	}
+	return a
+}
+
+// clients go on the user's PATH. The whole tools folder would hide their own python and java.
+var clients = []string{"grpcurl", "sqlcmd", "kcat", "psql", "mongoexport"}
+
+// EnvFile is the shell file that describes the stack.
+func (s *Stack) EnvFile() string { return filepath.Join(s.Dir, "env") }
+
+// Env returns the variables of the env file, except PATH, as NAME=value.
+func (s *Stack) Env() []string {
+	env := []string{
+		"BRAID_STACK=" + s.Dir,
+		"BRAID_ADDR=" + s.addr(Control),
+		"REGISTRY_URL=http://" + s.addr(portRegistry),
+		"CONNECT_URL=http://" + s.addr(portConnect),
+	}
+	addresses := s.Addresses()
+	for _, v := range addresses.variables() {
+		env = append(env, v.name+"="+*v.value)
+	}
+	if mssql, err := url.Parse(addresses.MSSQLURL); err == nil {
+		server := mssql.Hostname() + strings.ReplaceAll(mssql.Path, "/", `\`)
+		if mssql.Port() != "" {
+			server += "," + mssql.Port()
+		}
+		password, _ := mssql.User.Password()
+		env = append(env, "SQLCMDSERVER="+server, "SQLCMDUSER="+mssql.User.Username(),
+			"SQLCMDPASSWORD="+password, "SQLCMDDBNAME="+mssql.Query().Get("database"))
+	}
+	return env
+}
+
+func (s *Stack) writeEnv() error {
+	links := filepath.Join(s.Dir, "bin")
+	if err := os.MkdirAll(links, 0o755); err != nil {
+		return err
+	}
+	for _, client := range clients {
+		link := filepath.Join(links, client)
+		if err := os.Remove(link); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err := os.Symlink(s.tool(client), link); err != nil {
+			return err
+		}
+	}
+	var text []byte
+	for _, setting := range s.Env() {
+		name, value, _ := strings.Cut(setting, "=")
+		text = fmt.Appendf(text, "export %s=%s\n", name, ShellQuote(value))
+	}
+	text = fmt.Appendf(text, "export PATH=%s:\"$PATH\"\n", ShellQuote(s.Bin+":"+links))
+	return os.WriteFile(s.EnvFile(), text, 0o600)
+}
+
+// ShellQuote returns text as one word of a shell command.
+func ShellQuote(text string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:,@"
+	if text != "" && strings.Trim(text, plain) == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

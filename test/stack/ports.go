@@ -1,0 +1,89 @@
+package stack
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync"
+)
+
+// Ports that are not the main port of the process with the same name.
+const (
+	portKafkaController = "kafka-controller"
+	portJaegerCollector = "jaeger-collector"
+	portRegistry        = "registry"
+	portConnect         = "connect"
+)
+
+var usualPorts = map[string]int{
+	Kafka: 9092, portKafkaController: 9093,
+	Postgres: 5432, Mongo: 27017, MSSQL: 1433,
+	Jaeger: 16686, portJaegerCollector: 14250, TraceRelay: 4317,
+	Control: 7400, portRegistry: 8081, portConnect: 8083,
+	CapturePostgres: 7401, CaptureMSSQL: 7402, Joiner: 7403, MongoSink: 7404,
+}
+
+// Ports says where each part of a stack listens, by name.
+type Ports map[string]int
+
+// OffsetPorts returns each part's usual port plus offset.
+func OffsetPorts(offset int) (Ports, error) {
+	const most = 65535 - 27017
+	if offset < 0 || offset > most {
+		return nil, fmt.Errorf("the port offset is %d, and must be between 0 and %d", offset, most)
+	}
+	ports := Ports{}
+	for name, port := range usualPorts {
+		ports[name] = port + offset
+	}
+	return ports, nil
+}
+
+// FreePorts returns an unused port for each part.
+func FreePorts() (Ports, error) {
+	ports := Ports{}
+	for name := range usualPorts {
+		port, err := FreePort()
+		if err != nil {
+			return nil, err
+		}
+		ports[name] = port
+	}
+	return ports, nil
+}
+
+var claims struct {
+	sync.Mutex
+	held []net.Listener
+}
+
+// FreePort returns a port that stays free while its server is down. It lies below
+// the range that the kernel gives to outgoing connections, and other callers on
+// this machine skip it for as long as this program runs.
+func FreePort() (int, error) {
+	for range 1000 {
+		port := 18000 + rand.IntN(9000)
+		claim, err := net.Listen("unix", fmt.Sprintf("@braid-port-%d", port))
+		if err != nil {
+			continue
+		}
+		if !portFree(port) {
+			claim.Close()
+			continue
+		}
+		claims.Lock()
+		claims.held = append(claims.held, claim)
+		claims.Unlock()
+		return port, nil
+	}
+	return 0, errors.New("found no free port between 18000 and 27000")
+}
+
+func portFree(port int) bool {
+	listener, err := net.Listen("tcp", Loopback(port))
+	return err == nil && listener.Close() == nil
+}
+
+// Loopback returns the address of a local port.
+func Loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
