@@ -1,0 +1,151 @@
+// Package spec is a pipeline as the stages run it: the user's file, resolved
+// against the databases, with every table, column and topic spelled out.
+//
+// Control alone writes specs. They are stored as JSON, so a field keeps its
+// name and meaning for as long as Version stays the same.
+package spec
+
+import (
+	"slices"
+
+	"braid/pkg/format"
+	"braid/pkg/problem"
+	"braid/pkg/secret"
+)
+
+// Version is that of the stored form.
+const Version = 1
+
+// State is what the user wants of a pipeline.
+type State string
+
+// The states.
+const (
+	Running  State = "running"
+	Paused   State = "paused"
+	Deleting State = "deleting"
+)
+
+// The kinds of source and sink.
+const (
+	Postgres = "postgres"
+	MSSQL    = "mssql"
+	Kafka    = "kafka"
+	Mongo    = "mongo"
+)
+
+// Pipeline is one applied pipeline file.
+type Pipeline struct {
+	Version int    `json:"version"`
+	Name    string `json:"name"`
+	// ID tells this pipeline from a deleted one that had its name.
+	ID    string `json:"id"`
+	State State  `json:"state"`
+	// StopOnError makes a record that cannot be carried stop its stage, instead of being parked.
+	StopOnError bool `json:"stop_on_error,omitempty"`
+	// Accepted counts the calls of `braid resume --accept`. A stage that stopped
+	// to protect data goes on once this exceeds the count that it stopped at.
+	Accepted int64    `json:"accepted,omitempty"`
+	Sources  []Source `json:"sources"`
+	// Views come after the views that they read.
+	Views []View `json:"views,omitempty"`
+	Sinks []Sink `json:"sinks,omitempty"`
+}
+
+// Topic is a topic that a pipeline reads or writes.
+type Topic struct {
+	format.Topic
+	Partitions int `json:"partitions"`
+	// Stream says that records are appended and expire. Otherwise the topic is a compacted table.
+	Stream bool `json:"stream,omitempty"`
+	// Generation changes when the topic's writer has to go over every row
+	// again, for a new column or a changed query. See catalog.Load.
+	Generation string `json:"generation,omitempty"`
+}
+
+// Source is a database, or a set of Kafka topics that others write.
+type Source struct {
+	Name       string            `json:"name"`
+	Kind       string            `json:"kind"`
+	Connection secret.Connection `json:"connection,omitzero"`
+	// Publication and Slot name PostgreSQL objects that a DBA made. Where one is empty, Braid makes its own.
+	Publication string  `json:"publication,omitempty"`
+	Slot        string  `json:"slot,omitempty"`
+	Tables      []Table `json:"tables"`
+}
+
+// Table is a captured table, with the captured columns in its topic's schema,
+// or a topic of a Kafka source, which has a Name alone.
+type Table struct {
+	Schema string `json:"schema,omitempty"`
+	Name   string `json:"name"`
+	// Whole says that every column but those in Exclude is captured, even one that is added later.
+	Whole   bool     `json:"whole,omitempty"`
+	Exclude []string `json:"exclude,omitempty"`
+	Topic   Topic    `json:"topic"`
+}
+
+// String gives "schema.table".
+func (t Table) String() string {
+	if t.Schema == "" {
+		return t.Name
+	}
+	return t.Schema + "." + t.Name
+}
+
+// View is a query that is kept current in a topic.
+type View struct {
+	Name string `json:"name"`
+	SQL  string `json:"sql"`
+	// Stages are those of the view's plan. The last one writes the view's topic.
+	Stages []Stage `json:"stages"`
+	// Broken says why the SQL no longer fits the tables. Such a view stands still.
+	Broken *problem.Error `json:"broken,omitempty"`
+}
+
+// Topic returns the topic that holds the view.
+func (v View) Topic() Topic { return v.Stages[len(v.Stages)-1].Output }
+
+// Stage is one stage of a view's plan.
+type Stage struct {
+	// Inputs name the topic of each of the stage's inputs.
+	Inputs []string `json:"inputs"`
+	// Output's Generation is the stage's fingerprint.
+	Output Topic `json:"output"`
+}
+
+// Sink is a target that is kept equal to a topic.
+type Sink struct {
+	Name       string            `json:"name"`
+	Kind       string            `json:"kind"`
+	From       string            `json:"from"`
+	Connection secret.Connection `json:"connection"`
+	Database   string            `json:"database,omitempty"`
+	Collection string            `json:"collection,omitempty"`
+	// Adopt allows taking over a target that holds data which Braid did not write.
+	Adopt bool `json:"adopt,omitempty"`
+	// DropSubMilliseconds leaves out the _braid field that holds a timestamp's finer digits.
+	DropSubMilliseconds bool `json:"drop_sub_milliseconds,omitempty"`
+}
+
+// Topics returns every topic of the pipeline's tables and views.
+func (p *Pipeline) Topics() []Topic {
+	var topics []Topic
+	for _, s := range p.Sources {
+		for _, t := range s.Tables {
+			topics = append(topics, t.Topic)
+		}
+	}
+	for _, v := range p.Views {
+		for _, s := range v.Stages {
+			topics = append(topics, s.Output)
+		}
+	}
+	return topics
+}
+
+// Topic returns the topic with this name, which the pipeline must have.
+func (p *Pipeline) Topic(name string) Topic {
+	topics := p.Topics()
+	return topics[slices.IndexFunc(topics, func(t Topic) bool { return t.Name == name })]
+}
