@@ -7,6 +7,8 @@ PORT_OFFSET ?=
 KEEP ?=
 # Further arguments for 'go test' or the benchmark.
 ARGS ?=
+# 'make test-compose IMAGES=real' uses your Docker engine and the makers' images.
+IMAGES ?= stand-ins
 
 stack = bin/stack -dir "$(STACK)" $(if $(PORT_OFFSET),-offset "$(PORT_OFFSET)")
 install_tools = test/stack/tools/install.sh
@@ -36,7 +38,7 @@ test: ready ## Run every test, beside servers of its own
 	bin/stack run go test -count=1 -timeout 18m $(ARGS) $(packages)
 
 test-compose: ready ## Try docker-compose.yml and the images
-	test/compose/run.sh
+	test/compose/run.sh $(IMAGES)
 
 bench: ready ## Measure, beside servers of its own
 	cd test && ../bin/stack run go run ./cmd/bench $(ARGS)

@@ -70,8 +70,16 @@ func (s *Stack) Addresses() Addresses {
 // clients go on the user's PATH. The whole tools folder would hide their own python and java.
 var clients = []string{"grpcurl", "sqlcmd", "kcat", "psql", "mongoexport"}
 
-// EnvFile is the shell file that describes the stack.
-func (s *Stack) EnvFile() string { return filepath.Join(s.Dir, "env") }
+func (s *Stack) envFile() string { return filepath.Join(s.Dir, "env") }
+
+// EnvFileForShell names the shell file that describes the stack, as the user would type it here.
+func (s *Stack) EnvFileForShell() string {
+	file := s.envFile()
+	if here, err := os.Getwd(); err == nil {
+		file = strings.TrimPrefix(file, here+string(filepath.Separator))
+	}
+	return shellQuote(file)
+}
 
 // Env returns the variables of the env file, except PATH, as NAME=value.
 func (s *Stack) Env() []string {
@@ -114,14 +122,14 @@ func (s *Stack) writeEnv() error {
 	var text []byte
 	for _, setting := range s.Env() {
 		name, value, _ := strings.Cut(setting, "=")
-		text = fmt.Appendf(text, "export %s=%s\n", name, ShellQuote(value))
+		text = fmt.Appendf(text, "export %s=%s\n", name, shellQuote(value))
 	}
-	text = fmt.Appendf(text, "export PATH=%s:\"$PATH\"\n", ShellQuote(s.Bin+":"+links))
-	return os.WriteFile(s.EnvFile(), text, 0o600)
+	text = fmt.Appendf(text, "export PATH=%s:\"$PATH\"\n", shellQuote(s.Bin+":"+links))
+	return os.WriteFile(s.envFile(), text, 0o600)
 }
 
-// ShellQuote returns text as one word of a shell command.
-func ShellQuote(text string) string {
+// shellQuote returns text as one word of a shell command.
+func shellQuote(text string) string {
 	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:,@"
 	if text != "" && strings.Trim(text, plain) == "" {
 		return text

@@ -100,11 +100,7 @@ func up(ctx context.Context, s *stack.Stack, offset int) (err error) {
 		return err
 	}
 	printStatus(s)
-	env := s.EnvFile()
-	if here, err := os.Getwd(); err == nil {
-		env = strings.TrimPrefix(env, here+string(filepath.Separator))
-	}
-	fmt.Printf("\nThe stack is up. To use it from this shell: source %s\n", stack.ShellQuote(env))
+	fmt.Printf("\nThe stack is up. To use it from this shell: source %s\n", s.EnvFileForShell())
 	return nil
 }
 

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs the programs pinned in environment.yml and pom.xml, once per version of
 # those files, and prints the folder that holds them: programs in bin/, Kafka in kafka/.
+# With --check, it only says whether it could.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 
@@ -27,6 +28,7 @@ conda=$(command -v micromamba || command -v mamba || command -v conda) || {
 	echo "Install one (https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html), or use 'docker compose up' instead." >&2
 	exit 1
 }
+[ "${1:-}" != --check ] || exit 0
 
 umask 022
 mkdir -p "$cache"

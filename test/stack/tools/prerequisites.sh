@@ -24,4 +24,5 @@ elif [ "$(go env CGO_ENABLED)" != 1 ]; then
 	missing "cgo is off, and Braid's Kafka client and SQL parser need it. Set CGO_ENABLED=1."
 fi
 
+"$here/install.sh" --check >/dev/null || status=1
 exit $status
