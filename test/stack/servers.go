@@ -102,7 +102,7 @@ func (s *Stack) mongoIsPrimary(ctx context.Context) error {
 		return err
 	}
 	if hello.SetName == "" {
-		config := bson.M{"_id": "rs0", "members": bson.A{bson.M{"_id": 0, "host": s.addr(Mongo)}}}
+		config := bson.M{"_id": "rs0", "version": 1, "members": bson.A{bson.M{"_id": 0, "host": s.addr(Mongo)}}}
 		if err = admin.RunCommand(ctx, bson.M{"replSetInitiate": config}).Err(); err != nil {
 			// The set exists, from a time when the stack had other ports.
 			err = admin.RunCommand(ctx, bson.D{{Key: "replSetReconfig", Value: config}, {Key: "force", Value: true}}).Err()
