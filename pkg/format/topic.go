@@ -77,4 +77,5 @@ type Source struct {
 // decoder returns the same pointer for all of them, so it can key a cache.
 type Shape struct {
 	Columns []row.Column
+	foreign bool
 }
