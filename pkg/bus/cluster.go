@@ -1,0 +1,179 @@
+// Package bus is Braid's use of Kafka: topics, transactional writers, readers
+// that know how far they are, shared ownership of partitions, and small logs.
+//
+// Invariant: a Reader returns only committed records, and its position passes
+// an offset only once every record before it has been returned. After any
+// error, a Reader or Writer is closed and a new one made.
+package bus
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+const (
+	// MaxRecord is the most bytes of key and value that one record may have.
+	MaxRecord = 32 << 20
+	// maxBatch leaves room for framing around the largest record.
+	maxBatch = MaxRecord + 1<<20
+	// timeout bounds sessions, transactions and single requests, and so how long a dead process holds others up.
+	timeout = 10 * time.Second
+)
+
+// Config says how to reach Kafka, and who is asking.
+type Config struct {
+	Brokers string
+	// Prefix starts the name of every internal topic, group and transactional id.
+	Prefix string
+	// Instance names this replica, the same after a restart.
+	Instance string
+	// Properties are librdkafka's, for TLS and SASL.
+	Properties map[string]string
+}
+
+// Cluster is a connection to Kafka. It is safe for concurrent use.
+type Cluster struct {
+	Config
+	producer *kafka.Producer
+	admin    *kafka.AdminClient
+	calls    sync.WaitGroup
+}
+
+// Connect does not wait for a broker: the first call that needs one does.
+func Connect(config Config) (*Cluster, error) {
+	c := &Cluster{Config: config}
+	var err error
+	if c.producer, err = c.newProducer(kafka.ConfigMap{"linger.ms": 0, "go.delivery.report.fields": "none"}); err != nil {
+		return nil, err
+	}
+	if c.admin, err = kafka.NewAdminClientFromProducer(c.producer); err != nil {
+		c.producer.Close()
+		return nil, fmt.Errorf("make Kafka admin client: %w", err)
+	}
+	return c, nil
+}
+
+// Close waits for calls that were abandoned, then releases the connection.
+func (c *Cluster) Close() {
+	c.calls.Wait()
+	c.producer.Close()
+}
+
+// Name returns an internal name under the deployment's prefix.
+func (c *Cluster) Name(parts ...string) string { return c.Prefix + "." + strings.Join(parts, ".") }
+
+func (c *Cluster) settings(layers ...kafka.ConfigMap) *kafka.ConfigMap {
+	m := kafka.ConfigMap{
+		"bootstrap.servers":        c.Brokers,
+		"client.id":                "braid-" + c.Instance,
+		"log_level":                0, // failures also come as events, which go to the JSON log
+		"allow.auto.create.topics": false,
+		"enable.metrics.push":      false,
+		"socket.nagle.disable":     true,
+		"socket.keepalive.enable":  true,
+		"socket.timeout.ms":        int(timeout.Milliseconds()) - 100,
+		"reconnect.backoff.max.ms": 1000,
+		// A transaction that follows another at once waits this long for the markers of the first.
+		"retry.backoff.ms":                        2,
+		"topic.metadata.refresh.fast.interval.ms": 20,
+	}
+	for _, layer := range layers {
+		maps.Copy(m, layer)
+	}
+	for name, value := range c.Properties {
+		m[name] = value
+	}
+	return &m
+}
+
+func (c *Cluster) newProducer(extra kafka.ConfigMap) (*kafka.Producer, error) {
+	p, err := kafka.NewProducer(c.settings(kafka.ConfigMap{
+		"enable.idempotence":           true,
+		"partitioner":                  "murmur2_random",
+		"compression.type":             "lz4",
+		"message.max.bytes":            maxBatch,
+		"message.timeout.ms":           int(timeout.Milliseconds()),
+		"batch.size":                   256 << 10,
+		"queue.buffering.max.kbytes":   maxBatch >> 10,
+		"queue.buffering.max.messages": 50_000,
+		"go.events.channel.size":       64,
+		"go.produce.channel.size":      1,
+	}, extra))
+	if err != nil {
+		return nil, fmt.Errorf("make Kafka producer: %w", err)
+	}
+	go func() {
+		for event := range p.Events() {
+			if err, ok := event.(kafka.Error); ok {
+				logClientError(err)
+			}
+		}
+	}()
+	return p, nil
+}
+
+func (c *Cluster) newConsumer(extra kafka.ConfigMap) (*kafka.Consumer, error) {
+	consumer, err := kafka.NewConsumer(c.settings(kafka.ConfigMap{
+		"enable.auto.commit":       false,
+		"enable.auto.offset.store": false,
+		"isolation.level":          "read_committed",
+	}, extra))
+	if err != nil {
+		return nil, fmt.Errorf("make Kafka consumer: %w", err)
+	}
+	return consumer, nil
+}
+
+var lastLogged struct {
+	sync.Mutex
+	at time.Time
+}
+
+// logClientError logs a fault that the client mends by itself, at most once a second.
+func logClientError(err kafka.Error) {
+	lastLogged.Lock()
+	defer lastLogged.Unlock()
+	if time.Since(lastLogged.at) > time.Second {
+		lastLogged.at = time.Now()
+		slog.Warn("Kafka connection trouble", "error", err.Error())
+	}
+}
+
+// call runs an admin request, which must bound itself, and stops waiting for
+// it when ctx ends. The client is not safe to cancel in mid-request.
+func call[T any](ctx context.Context, c *Cluster, what string, request func(context.Context) (T, error)) (T, error) {
+	var result T
+	done := make(chan error, 1)
+	c.calls.Go(func() {
+		var err error
+		result, err = request(context.WithoutCancel(ctx))
+		done <- err
+	})
+	var none T
+	select {
+	case err := <-done:
+		if err != nil {
+			return none, fmt.Errorf("%s in Kafka at %s: %w", what, c.Brokers, err)
+		}
+		return result, nil
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// Sleep waits for d, or returns ctx's error when that ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

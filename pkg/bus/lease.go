@@ -1,0 +1,144 @@
+package bus
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// Lease is a replica's share of a topic's partitions, for one generation of a
+// consumer group. Holding one proves nothing: a frozen process keeps its
+// lease after the group has moved on. What it writes must be fenced.
+type Lease struct {
+	Group string
+	Topic string
+	// Partitions are in order, and empty for a standby.
+	Partitions []int32
+	consumer   *kafka.Consumer
+	generation *kafka.ConsumerGroupMetadata
+}
+
+// Committed returns the group's offsets in the leased partitions, zero where
+// it has none. It waits for any transaction that has already sent offsets.
+func (l *Lease) Committed() (Offsets, error) {
+	committed := Start(l.Topic, l.Partitions...)
+	list, err := l.consumer.Committed(committed.list(), int(timeout.Milliseconds()))
+	for _, tp := range list {
+		if tp.Error != nil {
+			err = tp.Error
+		}
+		committed[partitionOf(tp)] = max(0, int64(tp.Offset))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read offsets of group %s: %w", l.Group, err)
+	}
+	return committed, nil
+}
+
+// Publish commits offsets for the group outside any transaction, so that
+// others can see how far this replica is.
+func (l *Lease) Publish(consumed Offsets) error {
+	if _, err := l.consumer.CommitOffsets(consumed.list()); err != nil {
+		return fmt.Errorf("commit offsets of group %s: %w", l.Group, err)
+	}
+	return nil
+}
+
+// Share joins a consumer group that shares out a topic's partitions, and calls
+// hold with each lease that this replica gets. hold must return soon after its
+// context ends; the partitions move on only then. Share itself reads no records.
+// It returns when ctx ends or the membership fails.
+//
+// Membership is static, so a replica that restarts after a crash gets its
+// partitions back without waiting for its old session to time out.
+func (c *Cluster) Share(ctx context.Context, group, topic string, hold func(context.Context, *Lease)) error {
+	consumer, err := c.newConsumer(kafka.ConfigMap{
+		"group.id":                      group,
+		"group.instance.id":             c.Instance,
+		"partition.assignment.strategy": "range",
+		"session.timeout.ms":            int(timeout.Milliseconds()),
+		"heartbeat.interval.ms":         500,
+		"max.poll.interval.ms":          6 * int(timeout.Milliseconds()),
+	})
+	if err != nil {
+		return err
+	}
+	m := &membership{group: group, topic: topic, release: func() {}}
+	defer m.leave(consumer)
+	err = consumer.Subscribe(topic, func(_ *kafka.Consumer, event kafka.Event) error {
+		m.release()
+		if assigned, ok := event.(kafka.AssignedPartitions); ok {
+			m.accept(ctx, consumer, assigned, hold)
+			return consumer.Assign(nil)
+		}
+		return nil
+	})
+	for err == nil && ctx.Err() == nil {
+		if e, ok := consumer.Poll(100).(kafka.Error); ok {
+			err = readError(e)
+		} else {
+			err = m.failure
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("stay in group %s: %w", group, err)
+	}
+	return ctx.Err()
+}
+
+type membership struct {
+	group, topic string
+	// release ends the current lease and waits for its holder.
+	release func()
+	failure error
+}
+
+func (m *membership) accept(ctx context.Context, consumer *kafka.Consumer, assigned kafka.AssignedPartitions, hold func(context.Context, *Lease)) {
+	lease := &Lease{Group: m.group, Topic: m.topic, consumer: consumer}
+	for _, tp := range assigned.Partitions {
+		if *tp.Topic != m.topic {
+			m.failure = fmt.Errorf("the group still shares out %s", *tp.Topic)
+		}
+		lease.Partitions = append(lease.Partitions, tp.Partition)
+	}
+	slices.Sort(lease.Partitions)
+	if m.failure == nil {
+		lease.generation, m.failure = consumer.GetConsumerGroupMetadata()
+	}
+	if m.failure != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		hold(ctx, lease)
+	}()
+	m.release = func() {
+		cancel()
+		<-done
+	}
+}
+
+// leave gives the partitions up at once. Merely closing a static member would keep them reserved.
+func (m *membership) leave(consumer *kafka.Consumer) {
+	m.release()
+	m.failure = context.Canceled
+	if consumer.Unsubscribe() == nil {
+		for range 3 {
+			consumer.Poll(10)
+		}
+	}
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		_ = consumer.Close()
+	}()
+	select {
+	case <-closed:
+	case <-time.After(time.Second):
+	}
+}

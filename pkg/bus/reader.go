@@ -1,0 +1,163 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// ErrOffsetGone says that a reader's position is not in its topic: the records
+// there have expired, or the topic was cut short or made again.
+var ErrOffsetGone = errors.New("the position is no longer in the topic")
+
+// Limit bounds a batch.
+type Limit struct{ Records, Bytes int }
+
+// Reader reads chosen partitions from chosen offsets. It serves one goroutine.
+type Reader struct {
+	consumer *kafka.Consumer
+	position Offsets
+	batch    []Record
+	// askAgain is set while a transaction marker may still follow the last record.
+	askAgain bool
+}
+
+// NewReader starts reading at the given offsets. Zero means the first record there is.
+func (c *Cluster) NewReader(from Offsets) (*Reader, error) { return c.newReader(from, 100) }
+
+func (c *Cluster) newReader(from Offsets, fetchWaitMillis int) (*Reader, error) {
+	consumer, err := c.newConsumer(kafka.ConfigMap{
+		"group.id":             c.Name("reader"), // required by the client, and never joined
+		"auto.offset.reset":    "error",
+		"enable.partition.eof": true,
+		"fetch.wait.max.ms":    fetchWaitMillis,
+		// Prefetched records live in C memory, at some 300 bytes each.
+		"fetch.queue.backoff.ms":     5,
+		"fetch.error.backoff.ms":     50,
+		"fetch.max.bytes":            1 << 20,
+		"max.partition.fetch.bytes":  128 << 10,
+		"queued.min.messages":        20_000,
+		"queued.max.messages.kbytes": 8 << 10,
+	})
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{consumer: consumer, position: Offsets{}}
+	if err := r.Add(from); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Add starts reading more partitions.
+func (r *Reader) Add(from Offsets) error {
+	if len(from) == 0 {
+		return nil
+	}
+	list := from.list()
+	for i := range list {
+		if list[i].Offset == 0 {
+			list[i].Offset = kafka.OffsetBeginning
+		}
+	}
+	maps.Copy(r.position, from)
+	return r.consumer.IncrementalAssign(list)
+}
+
+// Close releases the reader, without waiting for the broker.
+func (r *Reader) Close() { go r.consumer.Close() }
+
+// Position returns, for each partition, the offset after all that Poll has
+// returned. It moves over transaction markers and compacted records.
+func (r *Reader) Position() Offsets { return maps.Clone(r.position) }
+
+// Poll waits up to wait for a record, then takes what has already arrived, up
+// to the limit. The next call reuses the slice, but never the records' bytes.
+// The position can move when no record is returned.
+func (r *Reader) Poll(wait time.Duration, limit Limit) ([]Record, error) {
+	clear(r.batch)
+	r.batch = r.batch[:0]
+	if r.askAgain {
+		wait = min(wait, 10*time.Millisecond)
+	}
+	for size, millis := 0, int(wait.Milliseconds()); len(r.batch) < limit.Records && size < limit.Bytes; millis = 0 {
+		switch event := r.consumer.Poll(millis).(type) {
+		case *kafka.Message:
+			if event.TopicPartition.Error != nil {
+				return nil, fmt.Errorf("read %s: %w", *event.TopicPartition.Topic, event.TopicPartition.Error)
+			}
+			record := recordOf(event)
+			r.batch, size = append(r.batch, record), size+len(record.Key)+len(record.Value)
+		case kafka.PartitionEOF:
+			r.advance(kafka.TopicPartition(event))
+		case kafka.Error:
+			if err := readError(event); err != nil {
+				return nil, err
+			}
+		case nil:
+			return r.batch, r.settle()
+		}
+	}
+	return r.batch, r.settle()
+}
+
+// settle asks the client for its position, which has passed the markers that it swallowed.
+func (r *Reader) settle() error {
+	if len(r.batch) == 0 && !r.askAgain {
+		return nil
+	}
+	r.askAgain = len(r.batch) > 0
+	positions, err := r.consumer.Position(r.position.list())
+	for _, tp := range positions {
+		r.advance(tp)
+	}
+	return err
+}
+
+func (r *Reader) advance(tp kafka.TopicPartition) {
+	p := partitionOf(tp)
+	r.position[p] = max(r.position[p], int64(tp.Offset))
+}
+
+func readError(err kafka.Error) error {
+	switch code := err.Code(); {
+	case code == kafka.ErrAutoOffsetReset || code == kafka.ErrOffsetOutOfRange || code == kafka.ErrLogTruncation:
+		return fmt.Errorf("%w: %w", ErrOffsetGone, err)
+	case err.IsFatal() || code > kafka.ErrNoError || code == kafka.ErrUnknownTopic || code == kafka.ErrUnknownPartition || code == kafka.ErrBadMsg:
+		return fmt.Errorf("read from Kafka: %w", err)
+	}
+	logClientError(err)
+	return nil
+}
+
+// ReadToEnd passes every record from the given offsets up to the partitions'
+// present ends, and maybe a few more, to each. It returns where it stopped.
+func (c *Cluster) ReadToEnd(ctx context.Context, from Offsets, each func([]Record) error) (Offsets, error) {
+	ends, err := c.Ends(ctx, from.Partitions()...)
+	if err != nil || from.Behind(ends) == 0 {
+		return from, err
+	}
+	r, err := c.NewReader(from)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	for r.position.Behind(ends) > 0 {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		batch, err := r.Poll(100*time.Millisecond, Limit{Records: 10_000, Bytes: 4 << 20})
+		if err != nil {
+			return nil, err
+		}
+		if err := each(batch); err != nil {
+			return nil, err
+		}
+	}
+	return r.position, nil
+}

@@ -1,0 +1,168 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"braid/pkg/problem"
+)
+
+// Writer writes records in transactions, each of which must end within a few
+// seconds. It serves one goroutine.
+type Writer struct {
+	producer *kafka.Producer
+	open     bool
+	// These are kept here because whatever is passed to the client escapes to the heap.
+	record  Record
+	message kafka.Message
+}
+
+// NewWriter takes over a transactional id. Once it returns, the id's last
+// transaction is settled and its previous holder can commit no more.
+func (c *Cluster) NewWriter(ctx context.Context, id string) (*Writer, error) {
+	p, err := c.newProducer(kafka.ConfigMap{
+		"transactional.id":       id,
+		"transaction.timeout.ms": int(timeout.Milliseconds()),
+		"go.delivery.reports":    false,
+		"linger.ms":              20, // a commit does not wait for this
+	})
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{producer: p}
+	// The client finds its coordinator at once if it has met a broker, and otherwise half a second later.
+	_, _ = p.GetMetadata(nil, false, int(timeout.Milliseconds()/10))
+	for deadline := time.Now().Add(timeout); ; {
+		attempt, cancel := context.WithTimeout(ctx, time.Second)
+		err := p.InitTransactions(attempt)
+		cancel()
+		if err == nil {
+			return w, nil
+		}
+		if !retriable(err) || ctx.Err() != nil || time.Now().After(deadline) {
+			w.Close()
+			return nil, fmt.Errorf("take over transactional id %s: %w", id, err)
+		}
+	}
+}
+
+// Close abandons any open transaction.
+func (w *Writer) Close() {
+	if w.open {
+		// An abort frees readers now. Should it fail, the id's next holder or the timeout does.
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = w.producer.AbortTransaction(ctx)
+	}
+	go w.producer.Close()
+}
+
+// CheckSize returns a problem if a record is larger than MaxRecord.
+func CheckSize(key, value []byte) *problem.Error {
+	if size := len(key) + len(value); size > MaxRecord {
+		return problem.New("kafka.too_large", "the record has %d bytes, and Kafka takes up to %d", size, MaxRecord).
+			WithFix("make the row smaller, or leave out its largest column")
+	}
+	return nil
+}
+
+// Write adds a record to the open transaction, or begins one. It copies the
+// bytes. Set the record's ID to ByKey unless the partition is chosen.
+func (w *Writer) Write(r Record) error {
+	if err := w.begin(); err != nil {
+		return err
+	}
+	w.record = r
+	w.message = w.record.message()
+	return produce(w.producer, &w.message, nil)
+}
+
+func produce(p *kafka.Producer, m *kafka.Message, delivered chan kafka.Event) error {
+	for {
+		err := p.Produce(m, delivered)
+		if err == nil {
+			return nil
+		}
+		// A full queue always drains: what is not delivered times out.
+		if e, _ := errors.AsType[kafka.Error](err); e.Code() != kafka.ErrQueueFull {
+			return fmt.Errorf("write to topic %s: %w", *m.TopicPartition.Topic, err)
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (w *Writer) begin() error {
+	if w.open {
+		return nil
+	}
+	if err := w.producer.BeginTransaction(); err != nil {
+		return fmt.Errorf("begin Kafka transaction: %w", err)
+	}
+	w.open = true
+	return nil
+}
+
+// Commit ends the open transaction, if there is one. After an error the
+// outcome is unknown until the id is taken over again.
+func (w *Writer) Commit() error {
+	if !w.open {
+		return nil
+	}
+	// No deadline: the client has its own, and another would put it out of step with the broker.
+	if err := w.producer.CommitTransaction(context.Background()); err != nil {
+		return commitError(err)
+	}
+	w.open = false
+	return nil
+}
+
+// CommitAs commits the open transaction, or an empty one, with the group's
+// offsets, and only if the lease still holds. There must be at least one offset.
+func (w *Writer) CommitAs(lease *Lease, consumed Offsets) error {
+	if err := w.begin(); err != nil {
+		return err
+	}
+	if err := w.producer.SendOffsetsToTransaction(context.Background(), consumed.list(), lease.generation); err != nil {
+		return commitError(err)
+	}
+	return w.Commit()
+}
+
+func commitError(err error) error {
+	if e, _ := errors.AsType[kafka.Error](err); e.Code() == kafka.ErrMsgSizeTooLarge {
+		return problem.New("kafka.topic_limit", "a topic refuses a record as too large: %v", err).
+			WithFix("set max.message.bytes=%d on the pipeline's topics", maxBatch)
+	}
+	return fmt.Errorf("commit Kafka transaction: %w", err)
+}
+
+func retriable(err error) bool {
+	e, _ := errors.AsType[kafka.Error](err)
+	return e.IsRetriable()
+}
+
+// Send writes records outside any transaction, and returns once the brokers have them all.
+func (c *Cluster) Send(ctx context.Context, records ...Record) error {
+	delivered := make(chan kafka.Event, len(records))
+	for i := range records {
+		m := records[i].message()
+		if err := produce(c.producer, &m, delivered); err != nil {
+			return err
+		}
+	}
+	for range records {
+		select {
+		case event := <-delivered:
+			if m, ok := event.(*kafka.Message); ok && m.TopicPartition.Error != nil {
+				return fmt.Errorf("write to topic %s: %w", *m.TopicPartition.Topic, m.TopicPartition.Error)
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

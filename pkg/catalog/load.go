@@ -1,0 +1,66 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+
+	"braid/pkg/bus"
+	"braid/pkg/spec"
+)
+
+// Load is a writer's word that it has committed every row of its share of a
+// topic, and removed the rows that should not be there. A reader that sees all
+// the shares, then reads the topic to its end, has a whole table.
+type Load struct {
+	Topic      string `json:"topic"`
+	TopicID    string `json:"topic_id"`
+	Generation string `json:"generation"`
+	// Shard is the writer's share, out of Shards. A capture writes share 0 of 1.
+	Shard  int32 `json:"shard"`
+	Shards int   `json:"shards"`
+}
+
+func loadName(topic string, shard int32) string { return fmt.Sprintf("%s/%d", topic, shard) }
+
+// MarkLoaded records a load, unless it is recorded. Call it after the commit
+// that completes the load, and again at each start in case a crash came between.
+func (c *Catalog) MarkLoaded(ctx context.Context, l Load) error {
+	name := loadName(l.Topic, l.Shard)
+	c.mu.RLock()
+	known := c.loads[name] == l
+	c.mu.RUnlock()
+	if known {
+		return nil
+	}
+	return c.put(ctx, key(loadKey, name), l)
+}
+
+// Loaded reports whether the topic, as it now exists, holds a whole load of
+// its generation. A topic that others write always does.
+func (c *Catalog) Loaded(t spec.Topic, now bus.TopicInfo) bool {
+	if t.Foreign {
+		return true
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	shards := c.loads[loadName(t.Name, 0)].Shards
+	for shard := range int32(shards) {
+		if c.loads[loadName(t.Name, shard)] != (Load{t.Name, now.ID, t.Generation, shard, shards}) {
+			return false
+		}
+	}
+	return shards > 0
+}
+
+// ForgetLoads removes what is recorded about a topic that is being deleted.
+func (c *Catalog) ForgetLoads(ctx context.Context, topic string) error {
+	var tombstones []bus.Record
+	c.mu.RLock()
+	for name, l := range c.loads {
+		if l.Topic == topic {
+			tombstones = append(tombstones, bus.Record{Partition: bus.Partition{Topic: c.topic}, Key: key(loadKey, name)})
+		}
+	}
+	c.mu.RUnlock()
+	return c.cluster.Send(ctx, tombstones...)
+}

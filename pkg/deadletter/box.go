@@ -1,0 +1,88 @@
+package deadletter
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"time"
+
+	"braid/pkg/bus"
+	"braid/pkg/problem"
+	"braid/pkg/stage"
+)
+
+// MaxLetters is how many records one worker parks before it stops instead: so
+// many failures have a common cause, and parking them all would hide it.
+const MaxLetters = 10_000
+
+// Box holds the letters of one worker's share of a unit. It serves one goroutine.
+type Box struct {
+	task    *stage.Task
+	topic   string
+	letters map[string]*Letter
+	unsent  []bus.Record
+}
+
+// Open loads the letters that the task's partitions look after. A worker
+// tries them again when it starts, which is how `braid deadletters` retries.
+func Open(ctx context.Context, task *stage.Task) (*Box, error) {
+	b := &Box{task: task, topic: task.Pipeline.DeadLetterTopic(task.Cluster.Prefix), letters: map[string]*Letter{}}
+	letters, err := List(ctx, task.Cluster, b.topic)
+	if err != nil {
+		return nil, err
+	}
+	for _, l := range letters {
+		if l.Unit == task.Unit.Name && slices.Contains(task.Lease.Partitions, l.Shard) {
+			b.Clear(l.ID)
+			b.letters[string(l.ID)] = l
+		}
+	}
+	return b, b.Commit(ctx)
+}
+
+// Len returns the number of letters.
+func (b *Box) Len() int { return len(b.letters) }
+
+// Letters returns the letters, without their values.
+func (b *Box) Letters() []*Letter { return slices.Collect(maps.Values(b.letters)) }
+
+// Park adds a letter in place of any with its ID, and copies what it needs. The caller sets
+// all fields but Version, Unit, Time and Size. It returns the problem if the stage must stop instead.
+func (b *Box) Park(l Letter) error {
+	old := b.letters[string(l.ID)]
+	stop := problem.New(l.Problem.Code, "%s, key %s: %s", l.Topic, l.Key, l.Problem.What).WithFix("%s", l.Problem.Fix)
+	switch {
+	case b.task.Pipeline.StopOnError:
+		return stop
+	case old == nil && b.Len() >= MaxLetters:
+		return problem.New("deadletter.too_many", "%d records are parked already, and one more failed: %s", MaxLetters, stop.What).WithFix("%s", stop.Fix)
+	}
+	b.Clear(l.ID)
+	l.Version, l.Unit, l.Time, l.Size, l.name = version, b.task.Unit.Name, time.Now().UTC(), len(l.Value), rand.Text()
+	l.ID, l.RecordKey, l.Value = bytes.Clone(l.ID), bytes.Clone(l.RecordKey), bytes.Clone(l.Value)
+	records, err := l.records(b.topic)
+	// Ahead of the tombstones, so that a crash between them leaves two letters and not none.
+	b.unsent, l.Value = append(records, b.unsent...), nil
+	b.letters[string(l.ID)] = &l
+	return err
+}
+
+// Clear removes the letter with this ID, if there is one. It is cheap enough to call for every good record.
+func (b *Box) Clear(id []byte) {
+	if l := b.letters[string(id)]; l != nil {
+		delete(b.letters, string(id))
+		b.unsent = append(b.unsent, l.tombstones(b.topic)...)
+	}
+}
+
+// Commit makes the changes durable. Call it before committing a position that passes their records.
+func (b *Box) Commit(ctx context.Context) error {
+	if err := b.task.Cluster.Send(ctx, b.unsent...); err != nil {
+		return err
+	}
+	b.unsent = nil
+	b.task.SetDeadLetters(b.Len())
+	return nil
+}

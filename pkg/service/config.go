@@ -1,0 +1,100 @@
+package service
+
+import (
+	"cmp"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"braid/pkg/bus"
+	"braid/pkg/problem"
+	"braid/pkg/rpc"
+	"braid/pkg/secret"
+)
+
+// kafkaProperty starts the variables that become librdkafka properties:
+// BRAID_KAFKA_SASL_MECHANISM sets sasl.mechanism.
+const kafkaProperty = "BRAID_KAFKA_"
+
+var validPrefix = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$`)
+
+// Config is what every service reads from its environment.
+type Config struct {
+	// Name is the service's.
+	Name   string
+	Listen string
+	// Address is where others reach this replica. It is also its identity.
+	Address string
+	// DataDir is this replica's own folder for caches, which may be deleted.
+	DataDir string
+	// RegistryURL names an existing schema registry, if one is used.
+	RegistryURL string
+	Key         secret.Key
+	Security    rpc.Security
+	Kafka       bus.Config
+}
+
+func configFromEnv(name, port string) (Config, error) {
+	c := Config{Name: name, Listen: cmp.Or(os.Getenv("BRAID_LISTEN"), "127.0.0.1:"+port)}
+	host, port, err := net.SplitHostPort(c.Listen)
+	if err != nil {
+		return c, problem.New("config.listen", "BRAID_LISTEN: %v", err).WithFix("write it as host:port")
+	}
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		if host, err = os.Hostname(); err != nil {
+			return c, err
+		}
+	}
+	c.Address = cmp.Or(os.Getenv("BRAID_ADVERTISE"), net.JoinHostPort(host, port))
+	c.Kafka = bus.Config{
+		Brokers:  cmp.Or(os.Getenv("KAFKA_BROKERS"), "127.0.0.1:9092"),
+		Prefix:   cmp.Or(os.Getenv("BRAID_PREFIX"), "_braid"),
+		Instance: name + "-" + regexp.MustCompile(`[^A-Za-z0-9.-]`).ReplaceAllString(c.Address, "_"),
+	}
+	if !validPrefix.MatchString(c.Kafka.Prefix) {
+		return c, problem.New("config.prefix", "BRAID_PREFIX=%q cannot start a topic's name", c.Kafka.Prefix).
+			WithFix("use up to 64 letters, digits, dots, hyphens and underscores")
+	}
+	if c.Kafka.Properties, err = kafkaProperties(); err != nil {
+		return c, err
+	}
+	if c.DataDir = os.Getenv("BRAID_DATA_DIR"); c.DataDir == "" {
+		cache, err := os.UserCacheDir()
+		if err != nil {
+			return c, problem.New("config.data_dir", "there is no folder for caches: %v", err).WithFix("set BRAID_DATA_DIR")
+		}
+		c.DataDir = filepath.Join(cache, "braid", "data")
+	}
+	c.DataDir = filepath.Join(c.DataDir, c.Kafka.Prefix, c.Kafka.Instance)
+	if c.RegistryURL, err = secret.Env("BRAID_REGISTRY_URL"); err != nil {
+		return c, err
+	}
+	key, err := secret.Env("BRAID_KEY")
+	if err != nil {
+		return c, err
+	}
+	c.Key = secret.Key(key)
+	c.Security, err = rpc.SecurityFromEnv()
+	return c, err
+}
+
+func kafkaProperties() (map[string]string, error) {
+	properties := map[string]string{}
+	for _, entry := range os.Environ() {
+		variable, _, _ := strings.Cut(entry, "=")
+		variable = strings.TrimSuffix(variable, "_FILE")
+		name, ok := strings.CutPrefix(variable, kafkaProperty)
+		// The others carry Braid's promises, and are not the user's to change.
+		if !ok || !strings.HasPrefix(name, "SSL_") && !strings.HasPrefix(name, "SASL_") && name != "SECURITY_PROTOCOL" {
+			continue
+		}
+		value, err := secret.Env(variable)
+		if err != nil {
+			return nil, err
+		}
+		properties[strings.ToLower(strings.ReplaceAll(name, "_", "."))] = value
+	}
+	return properties, nil
+}

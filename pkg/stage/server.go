@@ -1,0 +1,48 @@
+package stage
+
+import (
+	"context"
+	"sync"
+
+	"braid/pkg/api"
+)
+
+// server is StageService.
+type server struct {
+	api.UnimplementedStageServiceServer
+	host *Host
+}
+
+func (s *server) ListUnits(ctx context.Context, request *api.ListUnitsRequest) (*api.ListUnitsResponse, error) {
+	runners := s.host.list(request.Pipeline)
+	units := make([]*api.UnitStatus, len(runners))
+	var asking sync.WaitGroup
+	for i, r := range runners {
+		asking.Go(func() { units[i] = r.status(ctx) })
+	}
+	asking.Wait()
+	return &api.ListUnitsResponse{Units: units}, nil
+}
+
+func (s *server) Flush(ctx context.Context, request *api.FlushRequest) (*api.FlushResponse, error) {
+	response := &api.FlushResponse{}
+	return response, s.host.Do(ctx, request.Pipeline, request.Unit, func(ctx context.Context, t *Task, w Worker) error {
+		if err := w.Flush(ctx); err != nil {
+			return err
+		}
+		response.Partitions, response.PartitionCount = t.Lease.Partitions, int32(t.Topics[t.Lease.Topic].Partitions)
+		response.DeadLetters = t.deadLetters.Load()
+		return nil
+	})
+}
+
+func (s *server) Sync(ctx context.Context, _ *api.SyncRequest) (*api.SyncResponse, error) {
+	return &api.SyncResponse{}, s.host.sync(ctx)
+}
+
+func (s *server) Restart(_ context.Context, request *api.RestartRequest) (*api.RestartResponse, error) {
+	for _, r := range s.host.list(request.Pipeline) {
+		r.restart()
+	}
+	return &api.RestartResponse{}, nil
+}
