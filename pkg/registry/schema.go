@@ -1,0 +1,91 @@
+package registry
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/avro"
+)
+
+// Schema is a valid Avro schema.
+type Schema struct {
+	text string
+	// digest is the same for texts that differ only in spacing and the order of members.
+	digest string
+	parsed *avro.Schema
+}
+
+// ParseSchema checks an Avro schema.
+func ParseSchema(text string) (*Schema, error) {
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, []byte(text)); err != nil {
+		return nil, Errorf(InvalidSchema, "The schema is not JSON: %v", err)
+	}
+	parsed, err := avro.Parse(text)
+	if err != nil {
+		return nil, Errorf(InvalidSchema, "The schema is not valid Avro: %v", err)
+	}
+	var tree any
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	if err := decoder.Decode(&tree); err != nil {
+		return nil, err
+	}
+	if object, ok := tree.(map[string]any); ok && len(object) == 1 {
+		tree = object["type"] // {"type": "string"} is "string"
+	}
+	hash := sha256.New()
+	if err := json.NewEncoder(hash).Encode(tree); err != nil {
+		return nil, err
+	}
+	return &Schema{compact.String(), hex.EncodeToString(hash.Sum(nil)), parsed}, nil
+}
+
+// Level is a rule for which new versions a subject accepts.
+type Level string
+
+const (
+	defaultLevel Level = "BACKWARD"
+	noChecks     Level = "NONE"
+)
+
+var levels = []Level{noChecks, defaultLevel, "BACKWARD_TRANSITIVE", "FORWARD", "FORWARD_TRANSITIVE", "FULL", "FULL_TRANSITIVE"}
+
+// ParseLevel reads a compatibility level in any letter case.
+func ParseLevel(name string) (Level, error) {
+	level := Level(strings.ToUpper(name))
+	if !slices.Contains(levels, level) {
+		return "", Errorf(InvalidLevel, "The compatibility level must be one of %v", levels)
+	}
+	return level, nil
+}
+
+// Conflicts says why schema may not follow the versions, given oldest first. It is empty if it may.
+func (l Level) Conflicts(schema *Schema, versions []Version) []string {
+	direction, transitive := strings.CutSuffix(string(l), "_TRANSITIVE")
+	if !transitive {
+		versions = versions[max(len(versions)-1, 0):]
+	}
+	conflicts := []string{}
+	for _, v := range versions {
+		if l == noChecks {
+			break
+		}
+		old, err := avro.Parse(v.Schema)
+		if err != nil {
+			return append(conflicts, fmt.Sprintf("version %d cannot be parsed: %v", v.Version, err))
+		}
+		if err := avro.CheckCompatibility(old, schema.parsed); err != nil && direction != "FORWARD" {
+			conflicts = append(conflicts, fmt.Sprintf("the new schema cannot read data written with version %d: %v", v.Version, err))
+		}
+		if err := avro.CheckCompatibility(schema.parsed, old); err != nil && direction != "BACKWARD" {
+			conflicts = append(conflicts, fmt.Sprintf("version %d cannot read data written with the new schema: %v", v.Version, err))
+		}
+	}
+	return conflicts
+}
