@@ -102,3 +102,19 @@ func TestPrivateServersKeepTheirDataAcrossACrash(t *testing.T) {
 	expect(t, source.Strings("SELECT v FROM t"), "kept")
 	expect(t, target.JSON("c"), `{"_id":1}`)
 }
+
+func TestMSSQLDatabaseHasCDCAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	var name string
+	t.Run("use", func(t *testing.T) {
+		db := harness.MSSQL(t)
+		name = db.Name
+		db.Exec("CREATE TABLE dbo.T (id int PRIMARY KEY)")
+		db.EnableCDC("dbo", "T")
+	})
+	var left int
+	check(t, harness.MSSQL(t).DB.QueryRow("SELECT COUNT(*) FROM sys.databases WHERE name = @p1", name).Scan(&left))
+	if left != 0 {
+		t.Errorf("database %s is left", name)
+	}
+}

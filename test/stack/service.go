@@ -42,7 +42,7 @@ func (s Service) Process() *Process {
 		ready: func(ctx context.Context) error { return serving(ctx, Loopback(s.Port)) },
 	}
 	if s.Servers.OTLPEndpoint != "" {
-		p.Env = append(p.Env, "OTEL_EXPORTER_OTLP_ENDPOINT="+s.Servers.OTLPEndpoint, "OTEL_BSP_SCHEDULE_DELAY=500")
+		p.Env = append(p.Env, "OTEL_EXPORTER_OTLP_ENDPOINT="+s.Servers.OTLPEndpoint)
 	}
 	if s.RegistryPort != 0 {
 		p.Env = append(p.Env, "BRAID_REGISTRY_LISTEN="+Loopback(s.RegistryPort))
