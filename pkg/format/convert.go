@@ -1,8 +1,10 @@
 package format
 
 import (
+	"math"
 	"math/big"
 	"strconv"
+	"strings"
 
 	"github.com/go-faster/jx"
 
@@ -100,9 +102,13 @@ func convertNumber(to *row.Type, v row.Value) (row.Value, bool) {
 	if err != nil || to.Kind != row.Float32 && to.Kind != row.Float64 {
 		return out, err == nil
 	}
+	return out, sameDigits(text, out)
+}
+
+func sameDigits(text string, float row.Value) bool {
 	before, _ := row.Parse(&decimalType, text)
-	after, _ := row.Parse(&decimalType, out.String())
-	return out, row.Compare(before, after) == 0
+	after, _ := row.Parse(&decimalType, float.String())
+	return row.Compare(before, after) == 0
 }
 
 // convertInstant takes a time without a zone as UTC, and a date as its midnight.
@@ -143,7 +149,7 @@ func fitDecimal(t *row.Type, v row.Value) (row.Value, bool) {
 }
 
 // parseExactly reads text as a value of type t. Unlike SQL's casts, it does
-// not round, or drop a time of day or a zone.
+// not round an exact number, or drop a time of day or a zone.
 func parseExactly(t *row.Type, text string) (row.Value, error) {
 	v, err := fromString(t, text)
 	ok := err == nil
@@ -155,6 +161,10 @@ func parseExactly(t *row.Type, text string) (row.Value, error) {
 	case !ok:
 	case k == row.Decimal:
 		v, ok = fitDecimal(t, v)
+	case k == row.Float32 || k == row.Float64:
+		// A fraction takes the nearest float, as it did for its writer. A whole number must fit.
+		const alwaysExact = 1 << 24
+		ok = math.Abs(v.Float()) < alwaysExact || strings.ContainsAny(text, ".eE") || sameDigits(text, v)
 	case k == row.JSON:
 		ok = jx.Valid([]byte(text))
 	case k == row.Date || k == row.Timestamp:

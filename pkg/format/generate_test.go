@@ -75,14 +75,6 @@ func rarely(t *rapid.T) bool { return rapid.IntRange(0, 7).Draw(t, "rarely") == 
 
 func between(t *rapid.T, least, most int64) int64 { return rapid.Int64Range(least, most).Draw(t, "n") }
 
-func parse(t interface{ Fatalf(string, ...any) }, typ row.Type, text string) row.Value {
-	v, err := row.Parse(&typ, text)
-	if err != nil {
-		t.Fatalf("%q: %v", text, err)
-	}
-	return v
-}
-
 func genValue(t *rapid.T, typ *row.Type) row.Value {
 	special := func(texts ...string) row.Value { return parse(t, *typ, rapid.SampledFrom(texts).Draw(t, "special")) }
 	// nanos is below limit, and usually has no more digits than the type.

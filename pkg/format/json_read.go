@@ -117,7 +117,7 @@ func (r *jsonReader) value(n *node) (v row.Value, err error) {
 	switch token := r.Next(); {
 	case token == jx.Null:
 		return v, syntaxError(r.Null())
-	case n.typ.Kind == row.JSON && (token != jx.String || r.nestedJSON):
+	case n.typ.Kind == row.JSON && (token != jx.String || r.nestedJSON), n.typ.Kind == row.Text && token != jx.String:
 		text, err := r.raw()
 		if err != nil {
 			return v, err
@@ -211,7 +211,7 @@ func (r *jsonReader) fromText(n *node, text []byte) (row.Value, error) {
 
 func (r *jsonReader) fromLiteral(n *node, text string, token jx.Type) (row.Value, error) {
 	switch k := n.typ.Kind; {
-	case k == row.Text, k == row.Bool && token == jx.Bool:
+	case k == row.Bool && token == jx.Bool:
 		return fromString(&n.typ, text)
 	case token == jx.Bool:
 	case k == row.Decimal:

@@ -2,7 +2,6 @@ package format_test
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"encoding/json"
 	"slices"
@@ -15,34 +14,6 @@ import (
 	"braid/pkg/format/formattest"
 	"braid/pkg/row"
 )
-
-var (
-	ctx       = context.Background()
-	encodings = []format.Encoding{format.Avro, format.JSON, format.JSONSchema, format.Native}
-)
-
-type failer interface {
-	Helper()
-	Fatalf(string, ...any)
-}
-
-// must is used as must(f())(t).
-func must[T any](v T, err error) func(failer) T {
-	return func(t failer) T {
-		t.Helper()
-		if err != nil {
-			t.Fatalf("%v", err)
-		}
-		return v
-	}
-}
-
-func sameRow(t failer, got, want row.Row) {
-	t.Helper()
-	if !slices.Equal(got, want) {
-		t.Fatalf("got %s, want %s", got, want)
-	}
-}
 
 // wellFormed has another implementation read the record.
 func wellFormed(t failer, encoding format.Encoding, r format.Registry, record []byte) {

@@ -52,13 +52,23 @@ func (n *node) toLong(v row.Value) (int64, bool) {
 	case row.Time:
 		return i / n.unit, i%n.unit == 0
 	case row.Timestamp, row.TimestampTZ:
-		seconds, nanos := v.Instant()
-		perSecond := 1e9 / n.unit
-		i = seconds*perSecond + int64(nanos)/n.unit
-		return i, int64(nanos)%n.unit == 0 && seconds < debeziumInfinity/perSecond && seconds > debeziumNegInfinity/perSecond
+		// Each call is inlined, and dividing by a constant is many times faster.
+		switch seconds, nanos := v.Instant(); n.unit {
+		case 1e6:
+			return ticks(seconds, int64(nanos), 1e6)
+		case 1e3:
+			return ticks(seconds, int64(nanos), 1e3)
+		default:
+			return ticks(seconds, int64(nanos), 1)
+		}
 	default:
 		return i, intFits(n.typ.Kind, i)
 	}
+}
+
+func ticks(seconds, nanos, unit int64) (int64, bool) {
+	perSecond := 1e9 / unit
+	return seconds*perSecond + nanos/unit, nanos%unit == 0 && seconds < debeziumInfinity/perSecond && seconds > debeziumNegInfinity/perSecond
 }
 
 // fromLong is the inverse of toLong.
