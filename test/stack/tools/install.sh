@@ -49,11 +49,13 @@ quietly() {
 
 echo "Installing Kafka, PostgreSQL, MongoDB, Jaeger and their clients into $tools (once, about 600 MB to download)" >&2
 rm -rf "$tools"
-quietly "$conda" env create --yes --prefix "$tools" --file "$here/environment.yml"
+# The installers write beside these files, so give them copies.
+cp "$here/environment.yml" "$here/pom.xml" "$cache"
+quietly "$conda" env create --yes --prefix "$tools" --file "$cache/environment.yml"
 
 # A Maven that is already there comes first: it knows the user's mirrors and certificates.
 PATH=$PATH:$tools/bin
-quietly mvn --batch-mode --file "$here/pom.xml" dependency:copy-dependencies -DoutputDirectory="$tools/kafka"
+quietly mvn --batch-mode --file "$cache/pom.xml" dependency:copy-dependencies -DoutputDirectory="$tools/kafka"
 
 touch "$tools/.installed"
 echo "$tools"
