@@ -1,0 +1,192 @@
+package expr
+
+import (
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"braid/pkg/row"
+	"braid/pkg/sql/fault"
+)
+
+func (l library) addPatterns() {
+	// ~~ is LIKE and ~ a regular expression; * ignores case and ! negates.
+	l.addSpecial("~~ ~~* !~~ !~~* ~ ~* !~ !~*", 2, func(name string, args []*Expr) *Expr {
+		subject, pattern := As(padded(args[0]), row.Text), As(args[1], row.Text)
+		fold := strings.HasSuffix(name, "*") || args[0].Type.Flavor == row.CIText
+		var match *Expr
+		if strings.Contains(name, "~~") {
+			if fold {
+				subject, pattern = Call("lower", subject), Call("lower", pattern)
+			}
+			match = strict("like", boolType, func(a row.Row) row.Value { return row.NewBool(like(a[0].Str(), a[1].Str())) }, subject, pattern)
+		} else {
+			re := compilePattern(pattern, fold)
+			match = Map("matches "+re.String(), boolType, subject, func(v row.Value) row.Value { return row.NewBool(re.MatchString(v.Str())) })
+		}
+		if name[0] == '!' {
+			return Not(match)
+		}
+		return match
+	})
+	l.add("like_escape", takes(row.Text, row.Text), row.Text, likeEscape)
+	l.addSpecial("regexp_replace", -1, regexpReplace)
+}
+
+// like matches with % and _, and a backslash as the escape.
+func like(s, pattern string) bool {
+	// After a mismatch, the last % takes one more character.
+	var retry, afterPercent string
+	sawPercent := false
+	for s != "" {
+		want, size := utf8.DecodeRuneInString(pattern)
+		got, width := utf8.DecodeRuneInString(s)
+		switch {
+		case size > 0 && want == '%':
+			pattern = pattern[1:]
+			retry, afterPercent, sawPercent = s, pattern, true
+			continue
+		case want == '_':
+			want = got
+		case want == '\\':
+			if len(pattern) == 1 {
+				fault.Value("a LIKE pattern must not end with its escape character")
+			}
+			want, size = utf8.DecodeRuneInString(pattern[1:])
+			size++
+		}
+		if size > 0 && want == got {
+			s, pattern = s[width:], pattern[size:]
+			continue
+		}
+		if !sawPercent {
+			return false
+		}
+		_, width = utf8.DecodeRuneInString(retry)
+		retry = retry[width:]
+		s, pattern = retry, afterPercent
+	}
+	return strings.TrimLeft(pattern, "%") == ""
+}
+
+// likeEscape rewrites a pattern that has its own escape character, or none.
+func likeEscape(a row.Row) row.Value {
+	escape := a[1].Str()
+	if length(escape) > 1 {
+		fault.Value("an ESCAPE must be one character or none")
+	}
+	var out strings.Builder
+	escaped := false
+	for _, r := range a[0].Str() {
+		was := escaped
+		if escaped = !was && string(r) == escape; escaped {
+			r = '\\'
+		} else if r == '\\' && !was {
+			out.WriteByte('\\')
+		}
+		out.WriteRune(r)
+	}
+	return text(out.String())
+}
+
+// classes gives Go's spelling, inside brackets, of the escapes whose meaning is PostgreSQL's.
+var classes = map[byte]string{
+	'd': `0-9`, 's': `\t-\r\x{85}\p{Z}`, 'w': `\p{L}\p{Nl}0-9_`, 't': `\t`, 'n': `\n`, 'r': `\r`,
+}
+
+// compilePattern accepts the regular expressions that mean the same in Go and PostgreSQL.
+func compilePattern(e *Expr, fold bool) *regexp.Regexp {
+	pattern := constantText(e, "a regular expression")
+	refuse := func(part string) {
+		fault.Unsupported(`use literals, . [] () | * + ? {} ^ $ and \d \s \w`, "%s in a regular expression is not supported", part)
+	}
+	out, inBrackets := "(?s)", false
+	if fold {
+		out = "(?si)"
+	}
+	for i := 0; i < len(pattern); i++ {
+		part := pattern[i : i+1]
+		switch pair := pattern[i:min(i+2, len(pattern))]; {
+		case len(pair) == 2 && pair[0] == '\\':
+			i++
+			letter := pair[1] | ' '
+			class, known := classes[pair[1]]
+			switch {
+			case letter < 'a' && (letter < '0' || letter > '9') || letter > 'z':
+				part = pair
+			case known && inBrackets:
+				part = class
+			case known:
+				part = "[" + class + "]"
+			case strings.Contains("DSW", pair[1:]) && !inBrackets:
+				part = "[^" + classes[letter] + "]"
+			default:
+				refuse(pair)
+			}
+		case inBrackets && (pair == "[:" || pair == "[." || pair == "[="):
+			refuse(pair)
+		case inBrackets:
+			inBrackets = part != "]"
+		case pair == "[]" || strings.HasPrefix(pattern[i:], "[^]"):
+			refuse("a leading ]")
+		case pair == "*?" || pair == "+?" || pair == "??" || pair == "}?" || pair == "(?" && !strings.HasPrefix(pattern[i:], "(?:"):
+			refuse(pair)
+		default:
+			inBrackets = part == "["
+		}
+		out += part
+	}
+	re, err := regexp.Compile(out)
+	if err != nil {
+		fault.Type("correct the pattern", "%q is not a valid regular expression", pattern)
+	}
+	re.Longest()
+	return re
+}
+
+func regexpReplace(name string, args []*Expr) *Expr {
+	flags := ""
+	if len(args) == 4 {
+		flags = constantText(args[3], "the flags")
+	} else if len(args) != 3 {
+		return nil
+	}
+	if strings.Trim(flags, "gi") != "" {
+		fault.Unsupported("use g, i or both", "the flags %q are not supported", flags)
+	}
+	re, count := compilePattern(args[1], strings.Contains(flags, "i")), 1
+	if strings.Contains(flags, "g") {
+		count = -1
+		if re.MatchString("") { // the two engines differ on an empty match after another match
+			fault.Unsupported("use + in place of *", "replacing every match of a pattern that matches empty text is not supported")
+		}
+	}
+	return strict(name+" "+flags+" "+re.String(), textType, func(a row.Row) row.Value {
+		s, done := a[0].Str(), 0
+		var out []byte
+		for _, match := range re.FindAllStringSubmatchIndex(s, count) {
+			out, done = expand(append(out, s[done:match[0]]...), a[1].Str(), s, match), match[1]
+			checkLength(int64(len(out)))
+		}
+		return text(row.Borrow(append(out, s[done:]...)))
+	}, As(args[0], row.Text), As(args[2], row.Text))
+}
+
+// expand writes a replacement, in which \1 to \9 are groups and \& is the whole match.
+func expand(out []byte, template, s string, match []int) []byte {
+	for i := 0; i < len(template); i++ {
+		if template[i] == '\\' && i+1 < len(template) {
+			if group := strings.IndexByte("&123456789", template[i+1]); group >= 0 {
+				if i++; 2*group < len(match) && match[2*group] >= 0 {
+					out = append(out, s[match[2*group]:match[2*group+1]]...)
+				}
+				continue
+			}
+			if template[i+1] == '\\' {
+				i++
+			}
+		}
+		out = append(out, template[i])
+	}
+	return out
+}

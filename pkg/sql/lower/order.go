@@ -1,0 +1,151 @@
+package lower
+
+import (
+	"slices"
+
+	"braid/pkg/row"
+	"braid/pkg/sql/expr"
+)
+
+// link is how one source is joined to the rows so far.
+type link struct {
+	source *Source
+	ties   []tie
+	// guards must hold before a row is looked for, and residue for it to match.
+	guards, residue []*expr.Expr
+	// filters apply after the join, whether or not a row matched.
+	filters []*expr.Expr
+	// unique is set when the ties cover the source's key.
+	unique bool
+}
+
+// route is an order in which to join some rows.
+type route struct {
+	root    *Source
+	filters []*expr.Expr
+	links   []link
+	// stuck is a source that no equality leads to, if there is one.
+	stuck *Source
+}
+
+// route joins the sources to root, or if that is nil to an outer query's row.
+// It takes many-to-one joins first, and tests each condition as early as it can.
+func (l *lowering) route(rows *Rows, root *Source) route {
+	r := route{root: root}
+	pending, waiting := sources(rows.From).without(sources{root}), rows.Where
+	r.filters, waiting = ready(waiting, pending)
+	for len(pending) > 0 {
+		var next link
+		for _, s := range pending {
+			if candidate, ok := l.link(s, waiting, pending); ok && (next.source == nil || candidate.unique && !next.unique) {
+				next = candidate
+			}
+		}
+		if next.source == nil {
+			r.stuck = pending[0]
+			break
+		}
+		pending = pending.without(sources{next.source})
+		if next.filters, waiting = ready(waiting, pending); !next.source.Left {
+			next.filters = nil // they are its ties and residue
+		}
+		r.links = append(r.links, next)
+	}
+	return r
+}
+
+// ready splits off the conditions that read none of the pending sources.
+func ready(conditions []*expr.Expr, pending sources) (now, later []*expr.Expr) {
+	for _, c := range conditions {
+		if sourcesOf(c).avoid(pending) {
+			now = append(now, c)
+		} else {
+			later = append(later, c)
+		}
+	}
+	return now, later
+}
+
+// link reports whether s can be joined next, and how.
+func (l *lowering) link(s *Source, waiting []*expr.Expr, pending sources) (link, bool) {
+	if s.Left {
+		waiting = s.On
+	}
+	conditions, later := ready(waiting, pending.without(sources{s}))
+	if s.Left && len(later) > 0 {
+		return link{}, false
+	}
+	k := link{source: s, unique: !l.isStream(s)}
+	if s.query != nil && s.query.Grouped && len(s.query.GroupBy) == 0 {
+		conditions = append(conditions, expr.Compare("=", l.keyOf(s)[0], soleKey()))
+	}
+	tied := false
+	for _, c := range conditions {
+		switch t, ok := tieOf(c, sources{s}, pending); {
+		case ok && !hasSubquery(t.own, nil):
+			k.ties, tied = append(k.ties, t), tied || len(sourcesOf(t.other)) > 0
+		case sourcesOf(c).avoid(sources{s}):
+			k.guards = append(k.guards, c)
+		default:
+			k.residue = append(k.residue, c)
+		}
+	}
+	for _, key := range l.keyOf(s) {
+		k.unique = k.unique && slices.ContainsFunc(k.ties, func(t tie) bool { return t.own.Origin().ID == key.ID })
+	}
+	return k, tied || k.unique
+}
+
+// soleKey is the key of a query that aggregates all its rows into one.
+func soleKey() *expr.Expr { return expr.Of(row.NewInt(row.Int32, 1)) }
+
+// hasSubquery reports whether e has a subquery, which unless of is nil reads that source.
+func hasSubquery(e *expr.Expr, of *Source) (found bool) {
+	e.Leaves(func(leaf *expr.Expr) {
+		a, ok := leaf.Ref.(aggregate)
+		found = found || ok && (of == nil || slices.Contains(a.outer, of))
+	})
+	return found
+}
+
+// multiplying returns the sources of which one root row can join several rows.
+func (r route) multiplying() (many sources) {
+	for _, k := range r.links {
+		if !k.unique {
+			many = append(many, k.source)
+		}
+	}
+	return many
+}
+
+// reroot starts from a child if that makes fewer joins one-to-many, so that a
+// change to one child does not render all its siblings. It leaves alone a root
+// that has subqueries, which would be computed again for each child.
+func (l *lowering) reroot(rows *Rows, written route, results []*expr.Expr) route {
+	best := written
+	if slices.ContainsFunc(append(rows.exprs(), results...), func(e *expr.Expr) bool { return hasSubquery(e, written.root) }) {
+		return best
+	}
+	for _, child := range written.multiplying() {
+		if child.Left || l.isStream(child) {
+			continue
+		}
+		if r := l.route(rows, child); r.stuck == nil && len(r.multiplying()) < len(best.multiplying()) {
+			best = r
+		}
+	}
+	return best
+}
+
+func (l *lowering) refuseUntied(s *Source) {
+	l.refuseStream(s)
+	refuse(s.Place, "add an equality between its columns and another table's, as in b.id = a.b_id",
+		"%s is not joined by an equality, so every change would have to be tried against every row", s.Name)
+}
+
+func (l *lowering) refuseStream(s *Source) {
+	if l.isStream(s) {
+		refuse(s.Place, "put it first in the view's FROM, or aggregate it in a view and join to that",
+			"%s is a stream, whose past records cannot be looked up", s.Name)
+	}
+}
