@@ -12,8 +12,10 @@ type avroWriter struct{ speller }
 
 func (w *avroWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
 	for i := range n.fields {
-		var ok bool
-		if dst, ok = w.value(dst, n.fields[i].node, &r[i]); !ok {
+		f, ok := &n.fields[i], false
+		if f.preset != "" {
+			dst = append(dst, f.preset...)
+		} else if dst, ok = w.value(dst, f.node, &r[i]); !ok {
 			return dst, i
 		}
 	}
@@ -75,9 +77,10 @@ func (w *avroWriter) value(dst []byte, n *node, v *row.Value) ([]byte, bool) {
 		s, ok := w.toString(n, *v)
 		return appendSized(dst, s), ok
 	case wireBytes, wireRecord:
-		if n.typ.Kind == row.Bytes {
+		switch n.typ.Kind {
+		case row.Bytes:
 			return appendSized(dst, v.Str()), true
-		} else if n.typ.Kind == row.Object {
+		case row.Object:
 			return w.object(dst, n, *v)
 		}
 		digits, scale, ok := w.toBytes(n, *v)

@@ -40,7 +40,15 @@ const sourceWidth = 14
 
 func sourceOf(o Origin) *node {
 	name := "io.debezium.connector." + avroName(o.connector()) + ".Source"
-	return dialect{}.record(name, slices.Concat(commonSource, connectorSource[o.Connector]))
+	n := dialect{}.record(name, slices.Concat(commonSource, connectorSource[o.Connector]))
+	var sample change
+	sample.set(&o, &Event{})
+	for i, c := range commonSource {
+		if c.NotNull && c.Type.Kind == row.Text { // these name the table
+			n.fields[i].preset = string(appendSized(nil, sample.records[2][i].Str()))
+		}
+	}
+	return n
 }
 
 // envelopeOf returns Debezium's envelope around the rows of value.

@@ -63,6 +63,8 @@ type field struct {
 	name     string
 	avroName string
 	jsonKey  string // the name in quotes, and a colon
+	// preset is the Avro of a value that is the same in every record.
+	preset string
 	*node
 }
 
@@ -107,7 +109,7 @@ func newRecord(name string) *node {
 // add appends a field of type t, which is n's type or a more detailed one.
 func (n *node) add(name, avroName string, t row.Type, of *node) {
 	n.byName[name] = len(n.fields)
-	n.fields = append(n.fields, field{name, avroName, string(row.AppendJSONString(nil, name)) + ":", of})
+	n.fields = append(n.fields, field{name: name, avroName: avroName, jsonKey: string(row.AppendJSONString(nil, name)) + ":", node: of})
 	n.typ.Fields = append(n.typ.Fields, row.Column{Name: name, Type: t, NotNull: !of.nullable()})
 }
 

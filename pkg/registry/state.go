@@ -6,10 +6,10 @@ import (
 	"slices"
 )
 
-// Latest, as a version's number, means a subject's newest version.
+// Latest is the number that stands for a subject's newest version.
 const Latest = -1
 
-// Global, as a subject, names the compatibility level of subjects that have none of their own.
+// Global is the subject whose compatibility level serves those that have none of their own.
 const Global = ""
 
 // Version is one schema of a subject.
