@@ -48,15 +48,22 @@ func (b *Box) Len() int { return len(b.letters) }
 // Letters returns the letters, without their values.
 func (b *Box) Letters() []*Letter { return slices.Collect(maps.Values(b.letters)) }
 
+// Find returns the letter with this ID, without its value, or nil.
+func (b *Box) Find(id []byte) *Letter { return b.letters[string(id)] }
+
 // Park adds a letter in place of any with its ID, and copies what it needs. The caller sets
 // all fields but Version, Unit, Time and Size. It returns the problem if the stage must stop instead.
 func (b *Box) Park(l Letter) error {
-	old := b.letters[string(l.ID)]
-	stop := problem.New(l.Problem.Code, "%s, key %s: %s", l.Topic, l.Key, l.Problem.What).WithFix("%s", l.Problem.Fix)
-	switch {
-	case b.task.Pipeline.StopOnError:
-		return stop
-	case old == nil && b.Len() >= MaxLetters:
+	if b.task.Pipeline.StopOnError {
+		return l.Stop()
+	}
+	return b.Hold(l)
+}
+
+// Hold is Park for a fault that later records may mend, and so does not yet stop the pipeline.
+func (b *Box) Hold(l Letter) error {
+	if b.Find(l.ID) == nil && b.Len() >= MaxLetters {
+		stop := l.Stop()
 		return problem.New("deadletter.too_many", "%d records are parked already, and one more failed: %s", MaxLetters, stop.What).WithFix("%s", stop.Fix)
 	}
 	b.Clear(l.ID)

@@ -52,6 +52,11 @@ type Letter struct {
 	name string
 }
 
+// Stop returns the problem with which a stage stops at the letter's record.
+func (l *Letter) Stop() *problem.Error {
+	return problem.New(l.Problem.Code, "%s, key %s: %s", l.Topic, l.Key, l.Problem.What).WithFix("%s", l.Problem.Fix)
+}
+
 func (l *Letter) parts() int { return (l.Size + partSize - 1) / partSize }
 
 func (l *Letter) partKey(part int) []byte { return fmt.Appendf(nil, "%s/%d", l.name, part+1) }

@@ -1,0 +1,119 @@
+package sink
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"braid/pkg/api"
+	"braid/pkg/catalog"
+	"braid/pkg/problem"
+	"braid/pkg/service"
+	"braid/pkg/spec"
+	"braid/pkg/stage"
+)
+
+// SetUp returns what service.Main needs to run the sinks of one kind.
+func SetUp(driver Driver) func(context.Context, *service.Service) (service.Work, error) {
+	return func(_ context.Context, s *service.Service) (service.Work, error) {
+		e := &engine{service: s, driver: driver}
+		api.RegisterSinkServiceServer(s.Server, e)
+		return stage.NewHost(s, e).Run, nil
+	}
+}
+
+// engine is a stage.Engine, and SinkService.
+type engine struct {
+	api.UnimplementedSinkServiceServer
+	service *service.Service
+	driver  Driver
+}
+
+func (e *engine) Units(p *spec.Pipeline) []stage.Unit {
+	var units []stage.Unit
+	for _, s := range p.Sinks {
+		if s.Kind == e.driver.Kind {
+			units = append(units, stage.Unit{
+				Unit: s.Unit(), Config: configOf(p, s), Reads: []string{s.From}, Shared: s.From,
+				NewWorker: func(task *stage.Task) stage.Worker { return &worker{task: task, driver: e.driver, name: s.Name} },
+			})
+		}
+	}
+	return units
+}
+
+func configOf(p *spec.Pipeline, s spec.Sink) any { return []any{s, p.Topic(s.From)} }
+
+func (e *engine) withTarget(pipelineJSON, sink string, f func(*binding) error) error {
+	var p spec.Pipeline
+	err := catalog.CheckVersion([]byte(pipelineJSON), spec.Version)
+	if err == nil {
+		err = json.Unmarshal([]byte(pipelineJSON), &p)
+	}
+	if err != nil {
+		return problem.From(fmt.Errorf("pipeline_json: %w", err), "sink.request")
+	}
+	return withTarget(e.service, e.driver, &p, sink, f)
+}
+
+func (e *engine) CheckSink(ctx context.Context, request *api.CheckSinkRequest) (*api.CheckSinkResponse, error) {
+	response := &api.CheckSinkResponse{}
+	err := e.withTarget(request.PipelineJson, request.Sink, func(b *binding) error {
+		claim, err := b.target.Check(ctx, schemaOf(b.topic))
+		if claim == "" {
+			return err
+		}
+		response.Claims = []string{claim}
+		problems := problem.All(err, "sink.unchecked")
+		// Where the target is unfit, a failure to read it says nothing new.
+		if response.Changes, err = b.foresee(ctx); len(problems) == 0 || isOwnership(err) {
+			problems = append(problems, problem.All(err, "sink.unchecked")...)
+		}
+		return problems.Err()
+	})
+	response.Problems = api.NewProblems(problem.All(err, "sink.unchecked"))
+	return response, ctx.Err()
+}
+
+func isOwnership(err error) bool {
+	p := problem.As(err)
+	return p != nil && (p.Code == codeNotEmpty || p.Code == codeOtherWriter)
+}
+
+// foresee says what running the sink would do to its target.
+func (b *binding) foresee(ctx context.Context) ([]string, error) {
+	state, err := b.state(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rewrite := fmt.Sprintf("rewrite %s, and delete its %s that %s lacks", b, b.driver.Rows, b.topic.Name)
+	if appends(b.topic) {
+		rewrite = fmt.Sprintf("append all of %s to %s", b.topic.Name, b)
+	}
+	var changes []string
+	if state.TargetID == "" {
+		changes = append(changes, "create "+b.String())
+	}
+	if !b.owns(state) {
+		adopts, err := b.mayTake(ctx, state)
+		if adopts {
+			changes = append(changes, "adopt and "+rewrite)
+		}
+		return changes, err
+	}
+	was := state.Ledger.Basis
+	if why, _ := was.change(b.basis(was.TopicID, was.Partitions, state.TargetID), b.driver.Noun); why != "" && state.TargetID != "" {
+		changes = append(changes, rewrite+": "+why)
+	}
+	return changes, nil
+}
+
+func (e *engine) TearDownSink(ctx context.Context, request *api.TearDownSinkRequest) (*api.TearDownSinkResponse, error) {
+	return &api.TearDownSinkResponse{}, e.withTarget(request.PipelineJson, request.Sink, func(b *binding) error {
+		state, err := b.state(ctx)
+		if err != nil || !b.owns(state) {
+			return err
+		}
+		return b.target.TearDown(ctx, *state.Ledger)
+	})
+}

@@ -1,0 +1,213 @@
+package sink
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"braid/pkg/bus"
+	"braid/pkg/telemetry"
+)
+
+const (
+	// A batch stops growing at either of these.
+	batchChanges = 4000
+	batchBytes   = 3 << 20
+	// markerDelay is how long an offset that moved without records waits for some to share its transaction.
+	markerDelay = 10 * time.Millisecond
+)
+
+// lane writes one partition.
+type lane struct {
+	*session
+	partition bus.Partition
+	chunks    chan chunk
+	// retried is closed once the letters from before the session have been tried.
+	retried chan struct{}
+	// offset is the checkpoint's.
+	offset atomic.Int64
+
+	// mu is held for the length of a transaction, and guards the rest.
+	mu         sync.Mutex
+	writer     Writer
+	checkpoint Checkpoint
+	translator *translator
+}
+
+func newLane(s *session, writer Writer, c Checkpoint) *lane {
+	if c.Offset == 0 {
+		c.Current = time.Now()
+	}
+	l := &lane{
+		session: s, partition: bus.Partition{Topic: s.topic.Name, ID: c.Partition},
+		chunks: make(chan chunk, 256), retried: make(chan struct{}),
+		writer: writer, checkpoint: c, translator: s.newTranslator(),
+	}
+	l.offset.Store(c.Offset)
+	return l
+}
+
+// locked runs f as the lane's one transaction in flight. Any error ends the
+// session, because what was stored is then unknown.
+func (l *lane) locked(f func() error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ctx.Err() != nil {
+		return context.Cause(l.ctx)
+	}
+	err := f()
+	if err != nil {
+		l.end(err)
+	}
+	return err
+}
+
+func (l *lane) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.writer.Close()
+}
+
+func (l *lane) run(ctx context.Context) error {
+	if err := l.locked(func() error { return l.retryLetters(ctx) }); err != nil {
+		return err
+	}
+	close(l.retried)
+	var changes []*Change
+	for {
+		b := batch{changes: changes[:0]}
+		if !b.gather(ctx, l.chunks) {
+			return nil
+		}
+		if err := l.locked(func() error { return l.write(ctx, &b) }); err != nil {
+			return err
+		}
+		changes = b.changes
+		clear(changes)
+		l.backlog.bytes.Add(-int64(b.bytes))
+		l.backlog.drained.Notify()
+	}
+}
+
+// batch is the chunks that go into one transaction.
+type batch struct {
+	changes []*Change
+	next    int64
+	bytes   int
+	// received is when the first change was read.
+	received time.Time
+}
+
+// gather waits for a chunk and takes those that are ready, so a batch grows only while the target is busy.
+func (b *batch) gather(ctx context.Context, chunks <-chan chunk) bool {
+	var patience <-chan time.Time
+	for len(b.changes) == 0 || len(chunks) > 0 && len(b.changes) < batchChanges && b.bytes < batchBytes {
+		select {
+		case c := <-chunks:
+			if len(b.changes) == 0 {
+				b.received = c.received
+			}
+			for i := range c.changes {
+				b.changes = append(b.changes, &c.changes[i])
+			}
+			b.next, b.bytes = c.next, b.bytes+c.bytes
+			if len(b.changes) == 0 && patience == nil {
+				patience = time.After(markerDelay)
+			}
+		case <-patience:
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+func (l *lane) write(ctx context.Context, b *batch) error {
+	var spans telemetry.Spans
+	for _, c := range b.changes {
+		if c.record.Trace != "" {
+			spans.Begin("write "+l.target.Name(), c.record.Trace, b.received,
+				"pipeline", l.owner.Pipeline, l.driver.Noun, l.target.Name(), "key", l.translator.describe(ctx, c))
+		}
+	}
+	next := l.checkpoint
+	next.Offset = b.next
+	err := l.commit(ctx, newest(b.changes), next, nil)
+	if err != nil {
+		// The error itself has yet to be cleared of passwords.
+		spans.End(errors.New("the batch was not stored, and will be written again"))
+	}
+	spans.End(nil)
+	return err
+}
+
+// newest sorts changes by key, and keeps the last of each.
+func newest(changes []*Change) []*Change {
+	slices.SortFunc(changes, func(a, b *Change) int {
+		if order := bytes.Compare(a.identity, b.identity); order != 0 {
+			return order
+		}
+		return cmp.Compare(b.record.Offset, a.record.Offset)
+	})
+	return slices.CompactFunc(changes, func(a, b *Change) bool { return bytes.Equal(a.identity, b.identity) })
+}
+
+// commit stores the changes with the checkpoint, and parks those that cannot
+// be. A reject's row stays as it was, unless evict says to delete it.
+func (l *lane) commit(ctx context.Context, changes []*Change, next Checkpoint, evict func(Reject) bool) error {
+	writable := changes
+	if unnamed := func(c *Change) bool { return c.ID == nil }; slices.ContainsFunc(changes, unnamed) {
+		writable = slices.DeleteFunc(slices.Clone(changes), unnamed)
+	}
+	for {
+		if err := l.park(ctx, changes); err != nil {
+			return err
+		}
+		next.Written = time.Now()
+		rejects, err := l.writer.Apply(ctx, writable, next)
+		if err != nil {
+			return err
+		}
+		if len(rejects) == 0 {
+			break
+		}
+		for _, r := range rejects {
+			if r.Change.Action, r.Change.fault = Keep, r.Problem; evict != nil && evict(r) {
+				r.Change.Action = Delete
+			}
+		}
+	}
+	if err := l.letters.clear(ctx, changes); err != nil {
+		return err
+	}
+	written := 0
+	for _, c := range changes {
+		if c.Action != Keep {
+			written++
+		}
+	}
+	l.task.Count(written)
+	l.checkpoint = next
+	l.offset.Store(next.Offset)
+	l.progress.Advance(bus.Offsets{l.partition: next.Offset})
+	return nil
+}
+
+// refresh notes a time at which the lane was current, and stores the checkpoint if it has been idle for long.
+func (l *lane) refresh(ctx context.Context, current time.Time) error {
+	return l.locked(func() error {
+		if current.After(l.checkpoint.Current) {
+			l.checkpoint.Current = current
+		}
+		if time.Since(l.checkpoint.Written) < min(heartbeat, l.tombstones/4) {
+			return nil
+		}
+		return l.commit(ctx, nil, l.checkpoint, nil)
+	})
+}

@@ -1,0 +1,162 @@
+package sink
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"braid/pkg/problem"
+	"braid/pkg/spec"
+)
+
+const (
+	// version is that of the stored Ledger and Checkpoint.
+	version = 1
+	// heartbeat is the longest that a running sink leaves a checkpoint unwritten.
+	heartbeat = 10 * time.Second
+	// abandonedAfter is how long another pipeline must have been silent before its target can be taken.
+	abandonedAfter = 3 * heartbeat
+)
+
+// Ledger says who fills a target, and from what.
+type Ledger struct {
+	Version int `json:"version"`
+	// Revision is new each time the ledger is stored, and Round each time the topic is read from its start.
+	Revision string `json:"revision"`
+	Round    string `json:"round"`
+	Owner    Owner  `json:"owner"`
+	Basis    Basis  `json:"basis"`
+	// Sweeping says that the target may hold rows from before this round.
+	Sweeping bool `json:"sweeping"`
+	// Asked says that the user wants those deleted, however many they are.
+	Asked bool `json:"asked"`
+	// Held is set while a sweep waits for the user's word.
+	Held *Hold `json:"held,omitempty"`
+}
+
+// Owner names a sink among all deployments.
+type Owner struct {
+	Prefix     string `json:"prefix"`
+	Pipeline   string `json:"pipeline"`
+	PipelineID string `json:"pipeline_id"`
+	Sink       string `json:"sink"`
+}
+
+// Basis is all that a round's rows and offsets depend on.
+type Basis struct {
+	Topic      string `json:"topic"`
+	TopicID    string `json:"topic_id"`
+	Partitions int    `json:"partitions"`
+	// Key lists the key's columns and their types.
+	Key                 string `json:"key"`
+	TargetID            string `json:"target_id"`
+	DropSubMilliseconds bool   `json:"drop_sub_milliseconds"`
+}
+
+// Hold is a sweep that would have deleted too much.
+type Hold struct {
+	Unmarked int64 `json:"unmarked"`
+	Total    int64 `json:"total"`
+	// Accepted is the pipeline's count at the time.
+	Accepted int64 `json:"accepted"`
+}
+
+// Checkpoint is how far one partition is stored.
+type Checkpoint struct {
+	Version   int   `json:"version"`
+	Partition int32 `json:"partition"`
+	// Epoch rises with each claim.
+	Epoch int64 `json:"epoch"`
+	// Round is the one that the rest belongs to. In any other, the partition is at its start.
+	Round    string `json:"round"`
+	TopicID  string `json:"topic_id"`
+	TargetID string `json:"target_id"`
+	// Offset is that of the next record.
+	Offset int64 `json:"offset"`
+	// Loaded says that the offset has passed a whole load of the topic.
+	Loaded bool `json:"loaded"`
+	// Current is the last time at which the partition is known to have had
+	// nothing beyond the offset. No delete that is still to come is older.
+	Current time.Time `json:"current"`
+	Written time.Time `json:"written"`
+}
+
+// State is a target's bookkeeping.
+type State struct {
+	// Ledger is nil if no sink fills the target.
+	Ledger *Ledger
+	// Checkpoints are in order of partition.
+	Checkpoints []Checkpoint
+	// TargetID changes when the target is dropped and made again, and is empty while there is none.
+	TargetID string
+}
+
+// checkpoint returns a partition's place in the ledger's round.
+func (s State) checkpoint(partition int32) (c Checkpoint, found bool) {
+	i := slices.IndexFunc(s.Checkpoints, func(c Checkpoint) bool { return c.Partition == partition })
+	if i < 0 {
+		return c, false
+	}
+	return s.Ledger.place(s.Checkpoints[i]), true
+}
+
+func (l *Ledger) place(c Checkpoint) Checkpoint {
+	if c.Round == l.Round {
+		return c
+	}
+	return Checkpoint{Version: version, Partition: c.Partition, Epoch: c.Epoch, Round: l.Round, TopicID: l.Basis.TopicID, TargetID: l.Basis.TargetID}
+}
+
+// all reports whether every partition of the round has a checkpoint that passes the test.
+func (s State) all(test func(Checkpoint) bool) bool {
+	for partition := range int32(s.Ledger.Basis.Partitions) {
+		if c, found := s.checkpoint(partition); !found || !test(c) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s State) lastWritten() (last time.Time) {
+	for _, c := range s.Checkpoints {
+		if c.Written.After(last) {
+			last = c.Written
+		}
+	}
+	return last
+}
+
+func keySignature(t spec.Topic) string {
+	var columns []string
+	for _, c := range schemaOf(t).Key {
+		columns = append(columns, fmt.Sprintf("%q %s", c.Name, c.Type))
+	}
+	return strings.Join(columns, ", ")
+}
+
+// change says why rows written on basis b do not stand for next, or nothing
+// if they do. asked says that the user made a change that replaces them all.
+func (b Basis) change(next Basis, noun string) (why string, asked bool) {
+	switch {
+	case b.Topic != next.Topic:
+		return fmt.Sprintf("the sink now reads %s instead of %s", next.Topic, b.Topic), true
+	case b.Key != next.Key:
+		return "the key has changed", true
+	case b.TopicID != next.TopicID:
+		return fmt.Sprintf("topic %s was made again", b.Topic), false
+	case b.Partitions != next.Partitions:
+		return fmt.Sprintf("topic %s has more partitions", b.Topic), false
+	case b.TargetID != next.TargetID:
+		return fmt.Sprintf("the %s was dropped or replaced", noun), false
+	case b != next:
+		return "drop_sub_milliseconds has changed", false
+	}
+	return "", false
+}
+
+func (h *Hold) problem(b *binding) *problem.Error {
+	return problem.New("sink.mass_delete", "%d of the %d %s in %s are not in topic %s, and would be deleted",
+		h.Unmarked, h.Total, b.driver.Rows, b, b.topic.Name).
+		WithFix("if the source is right, run `braid resume --accept %s`; if not, mend it first", b.owner.Pipeline)
+}

@@ -1,0 +1,226 @@
+package sink
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"braid/pkg/bus"
+	"braid/pkg/format"
+	"braid/pkg/problem"
+	"braid/pkg/row"
+)
+
+const (
+	// backlogBytes bounds what is read and not yet stored.
+	backlogBytes = 12 << 20
+	// blockSize is the unit in which memory for encoded rows is allocated.
+	blockSize = 64 << 10
+	// mostShapes bounds the compiled encoders that a translator keeps.
+	mostShapes = 1024
+)
+
+// These start the identities that are not a key's. No key's starts with either.
+const (
+	unreadableKey = 0xfe
+	streamRecord  = 0xff
+)
+
+var pollLimit = bus.Limit{Records: 1000, Bytes: 512 << 10}
+
+// backlog counts the bytes between the reader and the target.
+type backlog struct {
+	bytes   atomic.Int64
+	drained bus.Signal
+}
+
+// chunk is one partition's part of what a poll returned.
+type chunk struct {
+	changes []Change
+	// next is the offset after them.
+	next     int64
+	bytes    int
+	received time.Time
+}
+
+func (c *Change) size() int {
+	return int(unsafe.Sizeof(*c)) + len(c.identity) + len(c.ID) + len(c.Row) + len(c.record.Key) + len(c.record.Value)
+}
+
+// read translates records and hands them to the lanes, while those write.
+func (s *session) read(ctx context.Context, position bus.Offsets) error {
+	reader, err := s.task.Cluster.NewReader(position)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	t := s.newTranslator()
+	for ctx.Err() == nil {
+		if err := s.backlog.drained.Until(ctx, func() bool { return s.backlog.bytes.Load() < backlogBytes }); err != nil {
+			return err
+		}
+		records, err := reader.Poll(100*time.Millisecond, pollLimit)
+		if errors.Is(err, bus.ErrOffsetGone) {
+			return &reload{s.ledger.Round, s.offsetGone()}
+		} else if err != nil {
+			return err
+		}
+		received := time.Now()
+		for partition, next := range reader.Position() {
+			if next == position[partition] {
+				continue
+			}
+			position[partition] = next
+			c, err := t.chunk(ctx, records, partition.ID)
+			if err != nil {
+				return err
+			}
+			c.next, c.received = next, received
+			s.backlog.bytes.Add(int64(c.bytes))
+			select {
+			case s.lanes[partition.ID].chunks <- c:
+			case <-ctx.Done():
+			}
+		}
+	}
+	return nil
+}
+
+// translator turns records into changes. It serves one goroutine.
+type translator struct {
+	decoder *format.Decoder
+	codec   Codec
+	// streamID is the topic's id if it is a stream.
+	streamID string
+	encoders map[*format.Shape]Encode
+
+	key, row       row.Row
+	scratch, block []byte
+}
+
+func (s *session) newTranslator() *translator {
+	t := &translator{
+		decoder: format.NewDecoder(s.topic.Topic, s.task.Registry), codec: s.target.NewCodec(schemaOf(s.topic).Key),
+		encoders: map[*format.Shape]Encode{},
+	}
+	if appends(s.topic) {
+		t.streamID = s.ledger.Basis.TopicID
+	}
+	return t
+}
+
+func (t *translator) chunk(ctx context.Context, records []bus.Record, partition int32) (c chunk, err error) {
+	n := 0
+	for i := range records {
+		if records[i].ID == partition {
+			n++
+		}
+	}
+	c.changes = make([]Change, 0, n)
+	for i := range records {
+		if records[i].ID != partition {
+			continue
+		}
+		c.changes = append(c.changes, Change{record: records[i]})
+		change := &c.changes[len(c.changes)-1]
+		if err = t.identify(ctx, change); err == nil {
+			err = t.encode(ctx, change)
+		}
+		if err != nil {
+			return c, err
+		}
+		c.bytes += change.size()
+	}
+	return c, nil
+}
+
+// identify sets the identity and ID of a change from its record.
+func (t *translator) identify(ctx context.Context, c *Change) (err error) {
+	r := &c.record
+	if t.streamID != "" {
+		// A letter brings its identity along, which outlives the topic.
+		if c.identity == nil {
+			place := binary.BigEndian.AppendUint32(append(t.scratch[:0], streamRecord), uint32(r.ID))
+			c.identity = t.keep(append(binary.BigEndian.AppendUint64(place, uint64(r.Offset)), t.streamID...))
+		}
+		topicID := row.Borrow(c.identity[1+4+8:])
+		t.key = append(t.key[:0], row.NewString(row.Text, topicID), row.NewInt(row.Int32, int64(r.ID)), row.NewInt(row.Int64, r.Offset))
+	} else if t.key, err = t.decoder.Key(ctx, t.key[:0], r.Key); err == nil {
+		c.identity = t.keep(row.AppendIdentity(t.scratch[:0], t.key...))
+	} else if c.fault = problem.As(err); c.fault != nil {
+		c.Action, c.identity = Keep, slices.Concat([]byte{unreadableKey}, r.Key)
+		if r.Value == nil {
+			c.fault = nil // what it deletes was parked, never written
+		}
+		return nil
+	} else {
+		return err
+	}
+	c.ID = t.keep(t.codec.ID(t.scratch[:0], t.key))
+	return nil
+}
+
+// encode sets the action and row of a change that is identified.
+func (t *translator) encode(ctx context.Context, c *Change) error {
+	if c.ID == nil {
+		return nil
+	}
+	shape, values, err := t.decoder.Value(ctx, t.row[:0], c.record.Value)
+	switch t.row = values; {
+	case err != nil:
+		if c.Action, c.fault = Keep, problem.As(err); c.fault == nil {
+			return err
+		}
+	case shape == nil && t.streamID != "":
+		c.Action = Keep
+	case shape == nil:
+		c.Action = Delete
+	default:
+		var encoded []byte
+		if encoded, c.fault = t.encoder(shape)(t.scratch[:0], c.ID, values); c.fault != nil {
+			c.Action = Keep
+		} else {
+			c.Row = t.keep(encoded)
+		}
+	}
+	return nil
+}
+
+func (t *translator) encoder(shape *format.Shape) Encode {
+	encode := t.encoders[shape]
+	if encode == nil {
+		if len(t.encoders) >= mostShapes {
+			clear(t.encoders)
+		}
+		encode = t.codec.Compile(shape.Columns)
+		t.encoders[shape] = encode
+	}
+	return encode
+}
+
+// keep returns lasting bytes for those that were appended to scratch.
+func (t *translator) keep(b []byte) []byte {
+	if len(b) > blockSize/4 {
+		t.scratch = nil
+		return b
+	}
+	if t.scratch = b; len(b) > cap(t.block)-len(t.block) {
+		t.block = make([]byte, 0, blockSize)
+	}
+	start := len(t.block)
+	t.block = append(t.block, b...)
+	return slices.Clip(t.block[start:])
+}
+
+// describe gives a change's key, for people.
+func (t *translator) describe(ctx context.Context, c *Change) string {
+	again := Change{record: c.record, identity: c.identity}
+	if t.identify(ctx, &again) != nil || again.ID == nil {
+		return "(unreadable)"
+	}
+	return t.key.String()
+}

@@ -1,0 +1,195 @@
+package sink
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"braid/pkg/bus"
+	"braid/pkg/deadletter"
+)
+
+const (
+	// watchEvery is how often the target and the topic's ends are looked at.
+	watchEvery = time.Second
+	// publishEvery is how often the stages upstream, which pace themselves by it, hear how far the sink is.
+	publishEvery = 100 * time.Millisecond
+)
+
+// session is the work done under one revision of the ledger and one claim of each checkpoint.
+type session struct {
+	*opener
+	ledger Ledger
+	ctx    context.Context
+	end    context.CancelCauseFunc
+
+	partitions []bus.Partition
+	lanes      map[int32]*lane
+	progress   bus.Progress
+	backlog    backlog
+	letters    letters
+	// loaded is set once all the lanes' checkpoints say so.
+	loaded atomic.Bool
+}
+
+func newSession(ctx context.Context, o *opener, l Ledger) *session {
+	s := &session{opener: o, ledger: l, lanes: map[int32]*lane{}}
+	s.ctx, s.end = context.WithCancelCause(ctx)
+	return s
+}
+
+// claim takes the leased partitions' checkpoints and letters.
+func (s *session) claim(state State) (err error) {
+	loaded := true
+	for _, id := range s.task.Lease.Partitions {
+		c, _ := state.checkpoint(id)
+		writer, c, err := s.target.Claim(s.ctx, s.ledger, c)
+		if err != nil {
+			return err
+		}
+		l := newLane(s, writer, s.ledger.place(c))
+		s.lanes[id], s.partitions = l, append(s.partitions, l.partition)
+		loaded = loaded && l.checkpoint.Loaded
+	}
+	s.loaded.Store(loaded)
+	s.progress.Advance(s.offsets())
+	s.letters.box, err = deadletter.Open(s.ctx, s.task)
+	return err
+}
+
+func (s *session) close() {
+	s.end(nil)
+	for _, l := range s.lanes {
+		l.close()
+	}
+}
+
+func (s *session) offsets() bus.Offsets {
+	offsets := bus.Offsets{}
+	for _, l := range s.lanes {
+		offsets[l.partition] = l.offset.Load()
+	}
+	return offsets
+}
+
+// run returns the cause of the session's end, once all its goroutines have stopped.
+func (s *session) run() error {
+	var jobs sync.WaitGroup
+	start := func(job func(context.Context) error) {
+		jobs.Go(func() {
+			if err := job(s.ctx); err != nil {
+				s.end(err)
+			}
+		})
+	}
+	from := s.offsets()
+	start(func(ctx context.Context) error { return s.read(ctx, from) })
+	for _, l := range s.lanes {
+		start(l.run)
+	}
+	start(s.publish)
+	start(s.watch)
+	start(s.finishLoad)
+	start(s.keepSettlingClashes)
+	jobs.Wait()
+	return context.Cause(s.ctx)
+}
+
+func (s *session) flush(ctx context.Context) error {
+	if s.ledger.Sweeping {
+		// The sweep ends the session.
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	if _, err := s.inspect(ctx); err != nil {
+		return err
+	}
+	if err := s.catchUp(ctx); err != nil {
+		return err
+	}
+	if err := s.flushClashes(ctx); err != nil {
+		return err
+	}
+	s.recovered()
+	return nil
+}
+
+// catchUp returns once the letters from before the session are tried, and all that the partitions hold now is stored.
+func (s *session) catchUp(ctx context.Context) error {
+	for _, l := range s.lanes {
+		select {
+		case <-l.retried:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return s.progress.CatchUp(ctx, s.task.Cluster, s.partitions...)
+}
+
+// recovered clears the fault that status shows, unless a held letter is about to bring it back.
+func (s *session) recovered() {
+	if !s.task.Pipeline.StopOnError || len(s.letters.list(isClash)) == 0 {
+		s.task.Healthy()
+	}
+}
+
+// inspect returns ErrFenced if the ledger or the target is not the one that the session began with.
+func (s *session) inspect(ctx context.Context) (State, error) {
+	state, err := s.state(ctx)
+	if err == nil && (state.Ledger == nil || state.Ledger.Revision != s.ledger.Revision || state.TargetID != s.ledger.Basis.TargetID) {
+		err = ErrFenced
+	}
+	return state, err
+}
+
+func (s *session) publish(ctx context.Context) error {
+	var published bus.Offsets
+	for bus.Sleep(ctx, publishEvery) == nil {
+		// A failure costs nothing that the next try does not make up for.
+		if now := s.offsets(); !maps.Equal(now, published) && s.task.Lease.Publish(now) == nil {
+			published = now
+		}
+	}
+	return nil
+}
+
+// watch notices a replaced target, and keeps the checkpoints' times fresh.
+func (s *session) watch(ctx context.Context) error {
+	began := s.offsets()
+	var ends bus.Offsets
+	var sampled, current time.Time
+	for {
+		if ends == nil {
+			sampled = time.Now()
+			var err error
+			if ends, err = s.task.Cluster.Ends(ctx, s.partitions...); err != nil {
+				return err
+			}
+		}
+		if err := bus.Sleep(ctx, watchEvery); err != nil {
+			return err
+		}
+		if _, err := s.inspect(ctx); err != nil {
+			return err
+		}
+		if s.progress.Behind(ends) == 0 {
+			if why := s.absence(current); why != "" && !current.IsZero() {
+				return &reload{s.ledger.Round, why}
+			}
+			current, ends = sampled, nil
+		}
+		moving := true
+		for _, l := range s.lanes {
+			if err := l.refresh(ctx, current); err != nil {
+				return err
+			}
+			offset := l.offset.Load()
+			moving = moving && (offset > began[l.partition] || offset >= ends[l.partition])
+		}
+		if moving {
+			s.recovered()
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package mongo
+
+import (
+	"bytes"
+	"context"
+	"sync"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+
+	"braid/pkg/bus"
+)
+
+// The server keeps a dead or frozen process's transaction, and its hold on a
+// checkpoint, for a minute. So each session is written down before it starts
+// one, and whoever comes next ends it.
+
+// evictEvery is how long a takeover waits behind a transaction before it ends that one too.
+const evictEvery = time.Second
+
+// evict aborts the transactions of the sessions in the entries that match, other than its caller's own.
+func (t *target) evict(ctx context.Context, own *mongo.Session, entries bson.M) error {
+	stored, err := t.readCheckpoints(ctx, entries)
+	if err != nil {
+		return err
+	}
+	// The driver reuses sessions, so the one that sends the command may be listed too.
+	sender, err := t.client.StartSession()
+	if err != nil {
+		return err
+	}
+	defer endSession(sender)
+	var sessions []bson.Raw
+	for _, c := range stored {
+		if c.Session != nil && !bytes.Equal(c.Session, own.ID()) && !bytes.Equal(c.Session, sender.ID()) {
+			sessions = append(sessions, c.Session)
+		}
+	}
+	// An empty list would mean all of the user's sessions.
+	if len(sessions) == 0 {
+		return nil
+	}
+	return t.admin.RunCommand(mongo.NewSessionContext(ctx, sender), bson.D{{Key: "killSessions", Value: sessions}}).Err()
+}
+
+// evicting evicts the claimants of some checkpoints and calls f. While f is
+// held up it evicts them again, along with any takeover that has stalled.
+func (t *target) evicting(ctx context.Context, own *mongo.Session, checkpoints bson.M, f func() error) error {
+	if err := t.evict(ctx, own, checkpoints); err != nil {
+		return err
+	}
+	inTheWay := bson.M{"$or": []bson.M{checkpoints, {"_id.collection": t.sink.Collection, "_id.takeover": bson.M{"$exists": true}}}}
+	waiting, stop := context.WithCancel(ctx)
+	var again sync.WaitGroup
+	defer again.Wait()
+	defer stop()
+	again.Go(func() {
+		for bus.Sleep(waiting, evictEvery) == nil {
+			_ = t.evict(ctx, own, inTheWay) // if this goes on failing, so does f
+		}
+	})
+	return f()
+}
+
+// takeOver runs a transaction that changes all the collection's checkpoints, whoever is writing them.
+func (t *target) takeOver(ctx context.Context, change func(context.Context) error) error {
+	session, err := t.client.StartSession()
+	if err != nil {
+		return err
+	}
+	defer endSession(session)
+	id := bson.D{{Key: "collection", Value: t.sink.Collection}, {Key: "takeover", Value: bson.NewObjectID()}}
+	if _, err := t.checkpoints.InsertOne(ctx, bson.M{"_id": id, "session": session.ID()}); err != nil {
+		return err
+	}
+	defer tidy(func(ctx context.Context) error {
+		_, err := t.checkpoints.DeleteOne(ctx, bson.M{"_id": id})
+		return err
+	})
+	return t.evicting(ctx, session, t.allCheckpoints(), func() error {
+		return persist(ctx, func() error {
+			err := transact(ctx, session, change)
+			if hasCode(err, codeWriteConflict) {
+				_ = t.evict(ctx, session, t.allCheckpoints()) // a busy writer would win most races
+			}
+			return err
+		})
+	})
+}

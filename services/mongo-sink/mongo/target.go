@@ -1,0 +1,166 @@
+// Package mongo is the MongoDB target of package sink.
+//
+// Invariant: documents change only in a majority transaction whose first
+// statement updates a checkpoint that still has the writer's revision and epoch.
+package mongo
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"braid/pkg/problem"
+	"braid/pkg/row"
+	"braid/pkg/sink"
+	"braid/pkg/spec"
+)
+
+const (
+	// reserved starts the name of every field and collection that is Braid's own.
+	reserved        = "_braid"
+	checkpointsName = reserved + "_checkpoints"
+	// connectWithin bounds the search for a primary, and answerWithin one request or transaction.
+	connectWithin = 5 * time.Second
+	answerWithin  = 30 * time.Second
+	// tidyWithin bounds what is sent on the way out, which the server would also do by itself.
+	tidyWithin = time.Second
+	// sweepBatch is how many documents one transaction sweeps.
+	sweepBatch = 2000
+)
+
+// Driver is MongoDB as a kind of sink.
+var Driver = sink.Driver{Kind: spec.Mongo, Noun: "collection", Rows: "documents", Open: open}
+
+// target is one collection.
+type target struct {
+	sink        spec.Sink
+	hosts       []string
+	client      *mongo.Client
+	db, admin   *mongo.Database
+	documents   *mongo.Collection
+	checkpoints *mongo.Collection
+}
+
+func open(url string, s spec.Sink) (sink.Target, error) {
+	// The URL may change the settings before it, but not those after, which carry Braid's promises.
+	settings := options.Client().SetAppName("braid").SetServerSelectionTimeout(connectWithin).ApplyURI(url).
+		SetWriteConcern(writeconcern.Majority()).SetReadConcern(readconcern.Local()).SetReadPreference(readpref.Primary()).
+		SetBSONOptions(&options.BSONOptions{UseJSONStructTags: true})
+	client, err := mongo.Connect(settings)
+	if err != nil {
+		// The driver's reason may quote a piece of the password.
+		return nil, problem.New("mongo.url", "the URL %s is not one that MongoDB's driver can use", s.Connection.URL).
+			WithFix("write it as mongodb://user:password@host:27017/?replicaSet=NAME, with any of :/?#[]@%% in the password percent-encoded; " +
+				"a mongodb+srv:// host must be in DNS, and files that options name must be readable")
+	}
+	db := client.Database(s.Database)
+	return &target{
+		sink: s, hosts: settings.Hosts, client: client, db: db, admin: client.Database("admin"),
+		documents: db.Collection(s.Collection), checkpoints: db.Collection(checkpointsName),
+	}, nil
+}
+
+func (t *target) Name() string { return t.sink.Database + "." + t.sink.Collection }
+
+func (t *target) Close() { tidy(t.client.Disconnect) }
+
+func (t *target) NewCodec(key []row.Column) sink.Codec {
+	return &codec{key: key, dropFine: t.sink.DropSubMilliseconds}
+}
+
+// tidy makes a request whose failure does no harm, even after its caller's context has ended.
+func tidy(request func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(context.Background(), tidyWithin)
+	defer cancel()
+	_ = request(ctx)
+}
+
+// ask bounds some requests in time, and explains their error.
+func (t *target) ask(ctx context.Context, what string, requests func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	return t.explain(what, requests(ctx))
+}
+
+func (t *target) Prepare(ctx context.Context) error {
+	return t.ask(ctx, "create the collection", func(ctx context.Context) error {
+		return errors.Join(t.create(ctx, t.sink.Collection), t.create(ctx, checkpointsName))
+	})
+}
+
+func (t *target) create(ctx context.Context, name string) error {
+	if existing, err := t.describe(ctx, name); existing != nil || err != nil {
+		return err
+	}
+	if err := t.db.CreateCollection(ctx, name); !hasCode(err, codeNamespaceExists) {
+		return err
+	}
+	return nil
+}
+
+// describe returns nil for a collection that does not exist.
+func (t *target) describe(ctx context.Context, name string) (*mongo.CollectionSpecification, error) {
+	found, err := t.db.ListCollectionSpecifications(ctx, bson.D{{Key: "name", Value: name}})
+	if len(found) == 0 {
+		return nil, err
+	}
+	return &found[0], err
+}
+
+var idOnly = bson.D{{Key: "_id", Value: 1}}
+
+func (t *target) Empty(ctx context.Context) (empty bool, err error) {
+	err = t.ask(ctx, "look for documents", func(ctx context.Context) error {
+		err := t.documents.FindOne(ctx, bson.D{}, options.FindOne().SetProjection(idOnly)).Err()
+		if empty = errors.Is(err, mongo.ErrNoDocuments); empty {
+			return nil
+		}
+		return err
+	})
+	return empty, err
+}
+
+func (t *target) Count(ctx context.Context) (int64, error) {
+	n, err := t.documents.CountDocuments(ctx, bson.D{})
+	return n, t.explain("count documents", err)
+}
+
+// marksName is that of the collection that holds the _id of each document that a round has written.
+func marksName(round string) string { return reserved + "_sweep_" + round }
+
+func (t *target) Unmarked(ctx context.Context, round string, each func(ids [][]byte) error) error {
+	const what = "look for documents to sweep"
+	cursor, err := t.documents.Aggregate(ctx, []bson.M{
+		{"$project": idOnly},
+		{"$lookup": bson.M{"from": marksName(round), "localField": "_id", "foreignField": "_id", "as": "marks"}},
+		{"$match": bson.M{"marks": bson.M{"$size": 0}}},
+	}, options.Aggregate().SetBatchSize(sweepBatch))
+	if err != nil {
+		return t.explain(what, err)
+	}
+	defer tidy(cursor.Close)
+	var ids [][]byte
+	for cursor.Next(ctx) {
+		if ids = append(ids, idOf(cursor.Current)); cursor.RemainingBatchLength() == 0 {
+			if err := each(ids); err != nil {
+				return err
+			}
+			ids = nil
+		}
+	}
+	return t.explain(what, cursor.Err())
+}
+
+// idOf returns a document's _id as the codec would: a whole element.
+func idOf(document bson.Raw) []byte {
+	id := document.Lookup("_id")
+	return append(bsoncore.AppendHeader(nil, bsoncore.Type(id.Type), "_id"), id.Value...)
+}

@@ -1,0 +1,42 @@
+package mongo
+
+import (
+	"context"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/mongo"
+
+	"braid/pkg/bus"
+)
+
+// transact runs f in one transaction, which takes its concerns from the client.
+func transact(ctx context.Context, session *mongo.Session, f func(context.Context) error) error {
+	if err := session.StartTransaction(); err != nil {
+		return err
+	}
+	if err := f(mongo.NewSessionContext(ctx, session)); err != nil {
+		tidy(session.AbortTransaction)
+		return err
+	}
+	return session.CommitTransaction(ctx)
+}
+
+// persist repeats a transaction for as long as the server says that it was
+// aborted and may yet succeed. A commit whose outcome is unknown is not
+// repeated: whoever claims the checkpoint next finds out.
+func persist(ctx context.Context, try func() error) error {
+	for wait := time.Millisecond; ; wait = min(2*wait, time.Second/2) {
+		err := try()
+		aborted := hasLabel(err, "TransientTransactionError") || hasCode(err, codeInterrupted) && !hasLabel(err, "UnknownTransactionCommitResult")
+		if !aborted || !hasServerAnswer(err) || bus.Sleep(ctx, wait) != nil {
+			return err
+		}
+	}
+}
+
+func endSession(session *mongo.Session) {
+	tidy(func(ctx context.Context) error {
+		session.EndSession(ctx)
+		return nil
+	})
+}

@@ -1,0 +1,182 @@
+package mongo
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"braid/pkg/sink"
+)
+
+// leastInserts is the smallest batch for which inserting saves more than a wrong guess costs.
+const leastInserts = 16
+
+// errRehearsed aborts a transaction that only looks for rejects.
+var errRehearsed = errors.New("the transaction was a rehearsal")
+
+// writer commits one partition's batches.
+type writer struct {
+	*target
+	session *mongo.Session
+	ledger  sink.Ledger
+	// inserting is set while documents turn out to be new. An insert is several
+	// times faster than a replace, and a wrong guess only aborts the transaction.
+	inserting bool
+	command   []byte
+}
+
+func (w *writer) Close() { endSession(w.session) }
+
+// fenced runs f in a transaction that first stores the checkpoint, if that is still this writer's.
+func (w *writer) fenced(ctx context.Context, next *sink.Checkpoint, f func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	// The count makes each update a change, and only a change conflicts with a claim.
+	update := bson.M{"$set": next, "$inc": bson.M{"transactions": int64(1)}}
+	return persist(ctx, func() error {
+		return transact(ctx, w.session, func(ctx context.Context) error {
+			result, err := w.checkpoints.UpdateOne(ctx, w.holder(&w.ledger, next), update)
+			if err != nil {
+				return err
+			} else if result.MatchedCount == 0 {
+				return sink.ErrFenced
+			}
+			return f(ctx)
+		})
+	})
+}
+
+func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Checkpoint) ([]sink.Reject, error) {
+	puts, deletes := with(changes, sink.Put), with(changes, sink.Delete)
+	var added []int
+	try := func(deletes []*sink.Change, put verb) (*refusal, error) {
+		err := w.fenced(ctx, &next, func(ctx context.Context) (err error) {
+			if _, err = w.send(ctx, w.sink.Collection, remove, deletes); err == nil {
+				added, err = w.send(ctx, w.sink.Collection, put, puts)
+			}
+			if err == nil && w.ledger.Sweeping {
+				_, err = w.send(ctx, marksName(w.ledger.Round), mark, slices.Concat(puts, with(changes, sink.Keep)))
+			}
+			return err
+		})
+		if refused, ok := errors.AsType[*refusal](err); ok && refused.change.Action == sink.Put {
+			return refused, nil
+		}
+		return nil, w.explain("write documents", err)
+	}
+	if w.inserting && len(puts) >= leastInserts {
+		if refused, err := try(deletes, insert); refused == nil {
+			return nil, err
+		}
+	}
+	refused, err := try(deletes, replace)
+	if len(puts) >= leastInserts {
+		w.inserting = len(added) == len(puts)
+	}
+	if refused != nil && refused.Code == codeDuplicateKey && len(puts) > 1 {
+		// With all their old versions gone first, the order of the batch's documents cannot matter.
+		refused, err = try(slices.Concat(deletes, puts), insert)
+	}
+	if refused == nil {
+		return nil, err
+	}
+	rejects, err := w.findRejects(ctx, deletes, puts, &next)
+	if err == nil && len(rejects) == 0 {
+		err = errors.New("a document was refused, and then was not")
+	}
+	return rejects, w.explain("write documents", err)
+}
+
+func with(changes []*sink.Change, action sink.Action) []*sink.Change {
+	other := func(c *sink.Change) bool { return c.Action != action }
+	if !slices.ContainsFunc(changes, other) {
+		return changes
+	}
+	var chosen []*sink.Change
+	for _, c := range changes {
+		if !other(c) {
+			chosen = append(chosen, c)
+		}
+	}
+	return chosen
+}
+
+// findRejects goes through the documents once, in transactions that it
+// aborts. Each shows only its first error, so they are short where errors are dense.
+func (w *writer) findRejects(ctx context.Context, deletes, puts []*sink.Change, next *sink.Checkpoint) (rejects []sink.Reject, err error) {
+	for window := len(puts); len(puts) > 0; {
+		tried := puts[:min(window, len(puts))]
+		err := w.fenced(ctx, next, func(ctx context.Context) (err error) {
+			if _, err = w.send(ctx, w.sink.Collection, remove, deletes); err == nil {
+				_, err = w.send(ctx, w.sink.Collection, replace, tried)
+			}
+			if err == nil {
+				err = errRehearsed
+			}
+			return err
+		})
+		refused, _ := errors.AsType[*refusal](err)
+		switch {
+		case errors.Is(err, errRehearsed):
+			puts, window = puts[len(tried):], 2*window
+		case refused != nil && refused.change.Action == sink.Put:
+			rejects = append(rejects, sink.Reject{Change: refused.change, Problem: refused.problem(w.Name()), Holder: w.holderOf(ctx, refused)})
+			passed := slices.Index(tried, refused.change) + 1
+			puts, window = puts[passed:], 2*passed
+		default:
+			return nil, err
+		}
+	}
+	return rejects, nil
+}
+
+// holderOf returns the _id of the document that has the unique value which another wants, if it can be found.
+func (w *writer) holderOf(ctx context.Context, refused *refusal) []byte {
+	values, ok := refused.Raw.Lookup("keyValue").DocumentOK()
+	if !ok {
+		return nil
+	}
+	elements, _ := values.Elements()
+	var filter bson.D
+	for _, e := range elements {
+		filter = append(filter, bson.E{Key: e.Key(), Value: bson.M{"$eq": e.Value()}})
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectWithin)
+	defer cancel()
+	holder, err := w.documents.FindOne(ctx, filter, options.FindOne().SetProjection(idOnly)).Raw()
+	if err != nil {
+		return nil
+	}
+	return idOf(holder)
+}
+
+// Sweep marks each document before it deletes it. Another partition's writer
+// that is storing the same key marks it too, so one of the two transactions
+// conflicts and is repeated.
+func (w *writer) Sweep(ctx context.Context, ids [][]byte, next sink.Checkpoint) (int, error) {
+	candidates := make([]*sink.Change, len(ids))
+	for i, id := range ids {
+		candidates[i] = &sink.Change{Action: sink.Delete, ID: id}
+	}
+	var unmarked []*sink.Change
+	err := w.fenced(ctx, &next, func(ctx context.Context) error {
+		added, err := w.send(ctx, marksName(w.ledger.Round), mark, candidates)
+		if err != nil {
+			return err
+		}
+		unmarked = unmarked[:0]
+		for _, i := range added {
+			unmarked = append(unmarked, candidates[i])
+		}
+		_, err = w.send(ctx, w.sink.Collection, remove, unmarked)
+		return err
+	})
+	if err != nil {
+		return 0, w.explain("sweep documents", err)
+	}
+	return len(unmarked), nil
+}
