@@ -182,6 +182,11 @@ func fromText(to row.Type) conversion {
 		if err != nil {
 			fault.Value("a value is not a valid %s", to)
 		}
+		if isFloat(to.Kind) && parsed.Float() == 0 {
+			if digits, _, _ := strings.Cut(strings.ToLower(v.Str()), "e"); strings.ContainsAny(digits, "123456789") {
+				fault.Range(to)
+			}
+		}
 		return finish(parsed)
 	}
 }

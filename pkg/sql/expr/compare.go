@@ -46,6 +46,14 @@ func Sortable(e *Expr) *Expr {
 	if isJSON(t) || t.Flavor == row.Opaque {
 		fault.Unsupported("cast it to text, or order by a part of it", "values of type %s cannot be put in order", typeName(t))
 	}
+	if isArray(e.Type) {
+		e = Map("one_dimension", e.Type, e, func(v row.Value) row.Value {
+			if item(v, 0).Kind() == row.Array {
+				fault.Value("ordering arrays of several dimensions is not supported")
+			}
+			return v
+		})
+	}
 	if t.Flavor != row.Enum {
 		return Equatable(e)
 	}

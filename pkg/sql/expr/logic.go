@@ -74,16 +74,17 @@ func IsNull(e *Expr) *Expr {
 
 // Case returns the result for the first true condition. The last result is that of ELSE.
 func Case(conditions, results []*Expr) *Expr {
-	results = Unify("CASE", results)
-	return node("case", results[0].Type, slices.Concat(each(conditions, Predicate), results), func(evals []Eval) Eval {
-		tests, values := evals[:len(conditions)], evals[len(conditions):]
+	last := len(conditions)
+	results = Unify("CASE", slices.Concat(results[last:], results[:last])) // ELSE has the first say in the type
+	return node("case", results[0].Type, slices.Concat(each(conditions, Predicate), results[1:], results[:1]), func(evals []Eval) Eval {
+		tests, values := evals[:last], evals[last:]
 		return func() row.Value {
 			for i, test := range tests {
 				if test().Bool() {
 					return values[i]()
 				}
 			}
-			return values[len(tests)]()
+			return values[last]()
 		}
 	})
 }

@@ -139,7 +139,7 @@ func (s span) negated() span { return span{-s.months, -s.days, inInterval(subInt
 
 // scaled multiplies or divides each part by f. Fractions spill into the smaller parts.
 func (s span) scaled(f func(float64) float64) span {
-	whole := func(x float64) int64 { return inInterval(int64(x), math.Abs(x) < math.MaxInt64) }
+	whole := func(x float64) int64 { return inInterval(int64(x), x >= math.MinInt64 && x < math.MaxInt64) }
 	toMicros := func(x float64) float64 { return math.RoundToEven(x*1e6) / 1e6 }
 	months, monthFraction := math.Modf(f(float64(s.months)))
 	days, dayFraction := math.Modf(f(float64(s.days)))
@@ -269,6 +269,9 @@ func (l library) addTimeArithmetic() {
 	l.add("-", takes(interval), interval, func(a row.Row) row.Value { return spanOf(a[0]).negated().value() })
 	l.add("justify_interval", takes(interval), interval, func(a row.Row) row.Value { return justify(a[0]) })
 	commuting("*", interval, row.Float64, interval, func(a, b row.Value) row.Value {
+		if math.IsInf(b.Float(), 0) {
+			refuseInfinite()
+		}
 		return spanOf(a).scaled(func(x float64) float64 { return x * b.Float() }).value()
 	})
 	l.add("/", takes(interval, row.Float64), interval, func(a row.Row) row.Value {

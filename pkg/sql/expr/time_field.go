@@ -194,13 +194,13 @@ func dateTrunc(_ string, args []*Expr) *Expr {
 }
 
 func dateBin(a row.Row) row.Value {
+	if a[1].IsInfinite() {
+		return a[1]
+	}
 	s := spanOf(a[0])
 	stride := inInterval(addInts(inInterval(mulInts(s.days, dayMicros)), s.micros))
 	if s.months != 0 || stride <= 0 {
 		fault.Value("date_bin needs a positive stride without months or years")
-	}
-	if a[1].IsInfinite() {
-		return a[1]
 	}
 	bins, _ := row.FloorDiv(microsBetween(finite(a[2]), a[1].UTC()), stride)
 	return shift(a[2], span{micros: inInterval(mulInts(bins, stride))})

@@ -178,5 +178,9 @@ func Unify(construct string, list []*Expr) []*Expr {
 	if misfit != nil {
 		fault.Type("cast one to the other's type", "%s cannot match %s with %s", construct, typeName(t), typeName(misfit.Type))
 	}
+	// Text and char each convert to the other, so the first one decides.
+	if first := slices.IndexFunc(list, func(e *Expr) bool { return !e.untyped() }); first >= 0 && list[first].Type.Flavor == row.Char {
+		t = list[first].Type
+	}
 	return each(list, func(e *Expr) *Expr { return Cast(e, t) })
 }

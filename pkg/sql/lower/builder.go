@@ -165,7 +165,7 @@ func (b *builder) follow(r route) loop {
 		at := binding{input: b.input(plan.Lookup, k.source), cell: b.cells}
 		b.bindings[k.source] = at
 		b.cells++
-		s := step{binding: at, left: k.source.Left, unique: k.unique, guards: b.resolveAll(k.guards)}
+		s := step{binding: at, left: k.left, unique: k.unique, guards: b.resolveAll(k.guards)}
 		k = b.chooseIndex(&s, k)
 		s.residue = b.resolveAll(k.residue)
 		verb, count := "join", "many rows"

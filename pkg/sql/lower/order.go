@@ -10,6 +10,7 @@ import (
 // link is how one source is joined to the rows so far.
 type link struct {
 	source *Source
+	left   bool
 	ties   []tie
 	// guards must hold before a row is looked for, and residue for it to match.
 	guards, residue []*expr.Expr
@@ -32,12 +33,13 @@ type route struct {
 // It takes many-to-one joins first, and tests each condition as early as it can.
 func (l *lowering) route(rows *Rows, root *Source) route {
 	r := route{root: root}
-	pending, waiting := sources(rows.From).without(sources{root}), rows.Where
+	pending := sources(rows.From).without(sources{root})
+	left, waiting := leftJoins(rows)
 	r.filters, waiting = ready(waiting, pending)
 	for len(pending) > 0 {
 		var next link
 		for _, s := range pending {
-			if candidate, ok := l.link(s, waiting, pending); ok && (next.source == nil || candidate.unique && !next.unique) {
+			if candidate, ok := l.link(s, slices.Contains(left, s), waiting, pending); ok && (next.source == nil || candidate.unique && !next.unique) {
 				next = candidate
 			}
 		}
@@ -46,12 +48,31 @@ func (l *lowering) route(rows *Rows, root *Source) route {
 			break
 		}
 		pending = pending.without(sources{next.source})
-		if next.filters, waiting = ready(waiting, pending); !next.source.Left {
+		if next.filters, waiting = ready(waiting, pending); !next.left {
 			next.filters = nil // they are its ties and residue
 		}
 		r.links = append(r.links, next)
 	}
 	return r
+}
+
+// leftJoins returns the LEFT JOINs that matter, and the conditions on the rows.
+// An equality on one of a source's columns drops the rows where it has no match,
+// which makes its join an inner one that can be taken in either direction.
+func leftJoins(rows *Rows) (left sources, conditions []*expr.Expr) {
+	conditions = rows.Where
+	for _, s := range slices.Backward(rows.From) {
+		needsMatch := func(c *expr.Expr) bool {
+			a, b, ok := c.Equality()
+			return ok && (s.Has(a.Origin()) || s.Has(b.Origin()))
+		}
+		if slices.ContainsFunc(conditions, needsMatch) {
+			conditions = slices.Concat(s.On, conditions)
+		} else if s.Left {
+			left = append(left, s)
+		}
+	}
+	return left, conditions
 }
 
 // ready splits off the conditions that read none of the pending sources.
@@ -67,15 +88,15 @@ func ready(conditions []*expr.Expr, pending sources) (now, later []*expr.Expr) {
 }
 
 // link reports whether s can be joined next, and how.
-func (l *lowering) link(s *Source, waiting []*expr.Expr, pending sources) (link, bool) {
-	if s.Left {
+func (l *lowering) link(s *Source, left bool, waiting []*expr.Expr, pending sources) (link, bool) {
+	if left {
 		waiting = s.On
 	}
 	conditions, later := ready(waiting, pending.without(sources{s}))
-	if s.Left && len(later) > 0 {
+	if left && len(later) > 0 {
 		return link{}, false
 	}
-	k := link{source: s, unique: !l.isStream(s)}
+	k := link{source: s, left: left, unique: !l.isStream(s)}
 	if s.query != nil && s.query.Grouped && len(s.query.GroupBy) == 0 {
 		conditions = append(conditions, expr.Compare("=", l.keyOf(s)[0], soleKey()))
 	}
@@ -126,11 +147,11 @@ func (l *lowering) reroot(rows *Rows, written route, results []*expr.Expr) route
 	if slices.ContainsFunc(append(rows.exprs(), results...), func(e *expr.Expr) bool { return hasSubquery(e, written.root) }) {
 		return best
 	}
-	for _, child := range written.multiplying() {
-		if child.Left || l.isStream(child) {
+	for _, child := range written.links {
+		if child.unique || child.left || l.isStream(child.source) {
 			continue
 		}
-		if r := l.route(rows, child); r.stuck == nil && len(r.multiplying()) < len(best.multiplying()) {
+		if r := l.route(rows, child.source); r.stuck == nil && len(r.multiplying()) < len(best.multiplying()) {
 			best = r
 		}
 	}
