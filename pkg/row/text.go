@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"math/big"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -61,9 +62,30 @@ func appendFloat(dst []byte, f float64, size int, plainBelow float64) []byte {
 	case math.IsInf(f, -1):
 		return append(dst, "-Infinity"...)
 	case abs >= plainBelow || abs != 0 && abs < 1e-4 && (size == 64 || float32(abs) < 1e-4):
-		return strconv.AppendFloat(dst, f, 'e', -1, size)
+		out := strconv.AppendFloat(dst, f, 'e', -1, size)
+		for digits := 0; halfway(abs, Borrow(out[len(dst):]), size); digits++ {
+			longer := strconv.FormatFloat(f, 'e', digits, size)
+			if back, _ := strconv.ParseFloat(longer, size); back == f {
+				out = append(dst, longer...)
+			}
+		}
+		return out
 	}
 	return strconv.AppendFloat(dst, f, 'f', -1, size)
+}
+
+// halfway reports whether text lies just between the float of magnitude abs and
+// the next. Go prints such digits, as 1e+23, where PostgreSQL prints more.
+func halfway(abs float64, text string, size int) bool {
+	precision := uint(53)
+	if size == 32 {
+		precision = 24
+	}
+	if abs < float64(uint64(1)<<precision) {
+		return false
+	}
+	exact, _ := new(big.Rat).SetString(text)
+	return exact.IsInt() && new(big.Float).SetInt(exact.Num()).MinPrec() == precision+1
 }
 
 // Parse reads a value of type t from its text form, or from the other common

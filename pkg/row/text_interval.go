@@ -102,6 +102,7 @@ func (s *scanner) intervalPart() span {
 	if !known {
 		unit, known = intervalUnits[strings.TrimSuffix(word, "s")]
 	}
+	s.need(word != "" || after == "") // a bare number is seconds only at the end
 	s.need(known && n <= math.MaxInt64/(unit.micros+unit.days+unit.months)-1)
 	if unit.months > 1 {
 		return span{months: n*unit.months + int64(math.RoundToEven(fraction*float64(unit.months)))}
