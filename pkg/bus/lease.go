@@ -22,15 +22,18 @@ type Lease struct {
 }
 
 // Committed returns the group's offsets in the leased partitions, zero where
-// it has none. It waits for any transaction that has already sent offsets.
-func (l *Lease) Committed() (Offsets, error) {
+// it has none that CommitAs made with this note. It waits for any transaction
+// that has already sent offsets.
+func (l *Lease) Committed(note string) (Offsets, error) {
 	committed := Start(l.Topic, l.Partitions...)
 	list, err := l.consumer.Committed(committed.list(), int(timeout.Milliseconds()))
 	for _, tp := range list {
 		if tp.Error != nil {
 			err = tp.Error
 		}
-		committed[partitionOf(tp)] = max(0, int64(tp.Offset))
+		if tp.Metadata != nil && *tp.Metadata == note {
+			committed[partitionOf(tp)] = max(0, int64(tp.Offset))
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read offsets of group %s: %w", l.Group, err)

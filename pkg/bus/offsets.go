@@ -11,6 +11,15 @@ import (
 // Ends returns the partitions' high watermarks. Everything that was committed
 // before the call lies below them, even behind a transaction that is still open.
 func (c *Cluster) Ends(ctx context.Context, partitions ...Partition) (Offsets, error) {
+	return c.listOffsets(ctx, kafka.LatestOffsetSpec, partitions)
+}
+
+// Starts returns the offsets below which the partitions' records have expired.
+func (c *Cluster) Starts(ctx context.Context, partitions ...Partition) (Offsets, error) {
+	return c.listOffsets(ctx, kafka.EarliestOffsetSpec, partitions)
+}
+
+func (c *Cluster) listOffsets(ctx context.Context, which kafka.OffsetSpec, partitions []Partition) (Offsets, error) {
 	if len(partitions) == 0 {
 		return Offsets{}, nil
 	}
@@ -20,11 +29,11 @@ func (c *Cluster) Ends(ctx context.Context, partitions ...Partition) (Offsets, e
 	}
 	request := map[kafka.TopicPartition]kafka.OffsetSpec{}
 	for _, tp := range unique.list() {
-		request[tp] = kafka.LatestOffsetSpec
+		request[tp] = which
 	}
 	// A new partition has no leader for a moment.
 	for deadline := time.Now().Add(timeout / 4); ; {
-		ends, err := call(ctx, c, "read end offsets", func(ctx context.Context) (Offsets, error) {
+		ends, err := call(ctx, c, "read offsets", func(ctx context.Context) (Offsets, error) {
 			result, err := c.admin.ListOffsets(ctx, request, requestTimeout, kafka.SetAdminIsolationLevel(kafka.IsolationLevelReadUncommitted))
 			ends := Offsets{}
 			for tp, info := range result.ResultInfos {

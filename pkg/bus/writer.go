@@ -122,11 +122,15 @@ func (w *Writer) Commit() error {
 
 // CommitAs commits the open transaction, or an empty one, with the group's
 // offsets, and only if the lease still holds. There must be at least one offset.
-func (w *Writer) CommitAs(lease *Lease, consumed Offsets) error {
+func (w *Writer) CommitAs(lease *Lease, consumed Offsets, note string) error {
 	if err := w.begin(); err != nil {
 		return err
 	}
-	if err := w.producer.SendOffsetsToTransaction(context.Background(), consumed.list(), lease.generation); err != nil {
+	list := consumed.list()
+	for i := range list {
+		list[i].Metadata = &note
+	}
+	if err := w.producer.SendOffsetsToTransaction(context.Background(), list, lease.generation); err != nil {
 		return commitError(err)
 	}
 	return w.Commit()

@@ -86,10 +86,12 @@ func (b *Box) Clear(id []byte) {
 
 // Commit makes the changes durable. Call it before committing a position that passes their records.
 func (b *Box) Commit(ctx context.Context) error {
-	if err := b.task.Cluster.Send(ctx, b.unsent...); err != nil {
-		return err
-	}
-	b.unsent = nil
+	return b.task.Cluster.Send(ctx, b.Take()...)
+}
+
+// Take is Commit for a caller that writes the changes in a transaction of its own.
+func (b *Box) Take() (records []bus.Record) {
+	records, b.unsent = b.unsent, nil
 	b.task.SetDeadLetters(b.Len())
-	return nil
+	return records
 }

@@ -49,8 +49,10 @@ type runner struct {
 	attempt *attempt
 	fault   error
 	faults  int
-	notices []*api.Notice
-	meter   meter
+	// workerFault says that the fault is a worker's, which only a later worker can clear.
+	workerFault bool
+	notices     []*api.Notice
+	meter       meter
 }
 
 // attempt is a running worker.
@@ -75,6 +77,8 @@ func (r *runner) setFault(err error) {
 		}
 		if r.fault = err; err != nil {
 			r.faults++
+		} else {
+			r.workerFault = false
 		}
 	})
 }
@@ -118,20 +122,33 @@ func (r *runner) topicNames() []string {
 	return names
 }
 
+// awaitTopics gives the writers of the unit's inputs a while to make them.
+func (r *runner) awaitTopics(ctx context.Context) (map[string]bus.TopicInfo, error) {
+	names := r.topicNames()
+	for began := time.Now(); ; {
+		topics, err := r.service.Cluster.Describe(ctx, names...)
+		missing := slices.IndexFunc(names, func(name string) bool { return topics[name].ID == "" })
+		if err != nil || missing < 0 {
+			return topics, err
+		}
+		if time.Since(began) > longestWait {
+			return nil, fmt.Errorf("topic %s does not exist yet", names[missing])
+		}
+		if err := bus.Sleep(ctx, firstRetry/4); err != nil {
+			return nil, err
+		}
+	}
+}
+
 // join gets the unit's topics ready and takes part in its group.
 func (r *runner) join(ctx context.Context) error {
 	cluster := r.service.Cluster
 	if _, err := cluster.Ensure(ctx, r.unit.Writes...); err != nil {
 		return err
 	}
-	topics, err := cluster.Describe(ctx, r.topicNames()...)
+	topics, err := r.awaitTopics(ctx)
 	if err != nil {
 		return err
-	}
-	for _, name := range r.topicNames() {
-		if _, found := topics[name]; !found {
-			return fmt.Errorf("topic %s does not exist yet", name)
-		}
 	}
 	for _, t := range r.unit.Writes {
 		if n := topics[t.Name].Partitions; n != t.Partitions {
@@ -141,7 +158,11 @@ func (r *runner) join(ctx context.Context) error {
 	}
 	ctx, rejoin := context.WithCancel(ctx)
 	defer rejoin()
-	r.update(func() { r.topics, r.rejoin = topics, rejoin })
+	r.update(func() {
+		if r.topics, r.rejoin = topics, rejoin; !r.workerFault {
+			r.fault = nil
+		}
+	})
 	defer r.update(func() { r.topics = nil })
 	err = cluster.Share(ctx, r.pipeline.Group(cluster.Prefix, r.unit.Unit), r.unit.Shared, func(ctx context.Context, lease *bus.Lease) {
 		if len(lease.Partitions) > 0 {
@@ -169,7 +190,7 @@ func (r *runner) work(ctx context.Context, lease *bus.Lease, topics map[string]b
 	a := &attempt{task: task, worker: r.unit.NewWorker(task), ctx: ctx}
 	r.update(func() { r.attempt = a })
 	err = a.worker.Run(ctx)
-	r.update(func() { r.attempt = nil })
+	r.update(func() { r.attempt, r.workerFault = nil, true })
 	end(err)
 	return err
 }

@@ -1,0 +1,127 @@
+package join
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"braid/pkg/store"
+)
+
+const (
+	// inlineReaders is the most roots that one change adds to its own batch. More go to the backlog.
+	inlineReaders = 1000
+	// tracedReaders is how many of a change's roots carry its trace.
+	tracedReaders = 10
+)
+
+// task is roots that have yet to be rendered: the ends of all keys with a prefix.
+// Those are either the readers of a probe, or marks made for the task.
+type task struct {
+	number uint64
+	prefix []byte
+	// from is where to go on, nil until the task has begun. It is not stored:
+	// rendering a root again writes nothing.
+	from []byte
+}
+
+// backlog is the stored queue of tasks, which lets fresh changes pass a large rewrite.
+type backlog struct {
+	store *store.Store
+	tasks []task
+	// last is the number of the latest task, and done that of the latest known to be rendered.
+	last, done uint64
+	// spill is the task that took the roots which a batch had no room for. They may come from any task before it.
+	spill uint64
+	// waiting holds the prefixes of the tasks that have not begun.
+	waiting map[string]bool
+	// noReaders spares a first load a search for each looked-up row.
+	noReaders bool
+}
+
+func taskKey(space byte, number uint64) []byte {
+	return binary.BigEndian.AppendUint64([]byte{space}, number)
+}
+
+func (b *backlog) open(s *store.Store) {
+	b.store, b.waiting, b.noReaders = s, map[string]bool{}, !s.Holds([]byte{readerSpace})
+	for key, prefix := range s.Snapshot([]byte{taskSpace}) {
+		b.last = binary.BigEndian.Uint64(key[1:])
+		b.tasks, b.waiting[string(prefix)] = append(b.tasks, task{number: b.last, prefix: bytes.Clone(prefix)}), true
+	}
+}
+
+func (b *backlog) push(prefix []byte) {
+	b.last++
+	b.tasks = append(b.tasks, task{number: b.last, prefix: bytes.Clone(prefix)})
+	b.waiting[string(prefix)] = true
+	b.store.Set(taskKey(taskSpace, b.last), prefix)
+}
+
+// marks returns the prefix of a task of marks that has not begun.
+func (b *backlog) marks() []byte {
+	if prefix := taskKey(markSpace, b.last); b.waiting[string(prefix)] {
+		return prefix
+	}
+	prefix := taskKey(markSpace, b.last+1)
+	b.push(prefix)
+	return prefix
+}
+
+// markReaders sees to it that every root which read a probe is rendered again.
+func (e *Engine) markReaders(probe []byte, trace string) {
+	e.key = append(append(e.key[:0], readerSpace), probe...)
+	prefix := e.key
+	if e.backlog.noReaders || e.backlog.waiting[string(prefix)] {
+		return
+	}
+	count := 0
+	for key := range e.store.Committed(prefix, nil) {
+		if count++; count > inlineReaders {
+			e.backlog.push(prefix)
+			return
+		} else if count > tracedReaders {
+			trace = ""
+		}
+		e.dirty.add(key[len(prefix):], trace)
+	}
+}
+
+// Backlog returns the number of the latest task, and the number up to which
+// all are done. What was applied before a Commit is in the output once done
+// has reached the latest of that time.
+func (e *Engine) Backlog() (latest, done uint64) { return e.backlog.last, e.backlog.done }
+
+// rendered ends a batch.
+func (b *backlog) rendered(spilled bool) {
+	if spilled {
+		b.spill = b.last
+	}
+	drained := b.last
+	if len(b.tasks) > 0 {
+		drained = b.tasks[0].number - 1
+	}
+	if drained >= b.spill {
+		b.done = drained
+	}
+}
+
+// Drain moves up to n roots from the backlog into the batch. Call it at most once, just before Render.
+func (e *Engine) Drain(n int) {
+	for b := &e.backlog; len(b.tasks) > 0; b.tasks = b.tasks[1:] {
+		t := &b.tasks[0]
+		if t.from == nil {
+			delete(b.waiting, string(t.prefix))
+		}
+		for key := range e.store.Committed(t.prefix, t.from) {
+			if n--; n < 0 {
+				t.from = bytes.Clone(key)
+				return
+			}
+			e.dirty.add(key[len(t.prefix):], "")
+		}
+		if t.prefix[0] == markSpace {
+			e.store.DeletePrefix(t.prefix)
+		}
+		e.store.Delete(taskKey(taskSpace, t.number))
+	}
+}

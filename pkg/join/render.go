@@ -1,0 +1,168 @@
+package join
+
+import (
+	"bytes"
+	"slices"
+
+	"braid/pkg/plan"
+	"braid/pkg/row"
+)
+
+// Output takes a batch's records. What it is given is good only during the call.
+type Output interface {
+	// Put writes a record. An error says that it cannot be carried, and fails its root.
+	Put(key, value row.Row, trace string) error
+	// Delete writes a tombstone for a key that Put took.
+	Delete(key row.Row, trace string)
+	// Rendered reports on every root, by an id that stays the same for its key.
+	// After an error, the records that the root had before stay as they are.
+	// r is nil for a root that no longer exists.
+	Rendered(id string, shard int32, r row.Row, err error)
+	// Full reports whether the remaining roots should wait in the backlog.
+	Full() bool
+}
+
+// Render ends a batch by rendering its roots. The caller must discard the records if it fails.
+func (e *Engine) Render(out Output) error {
+	var marks []byte
+	var loader rootLoader
+	for i, p := range e.dirty.sorted() {
+		if marks == nil && (out == nil || i > 0 && out.Full()) {
+			marks = e.backlog.marks()
+		}
+		if marks != nil {
+			e.key = append(append(e.key[:0], marks...), p.root...)
+			if e.store.SetBlind(e.key, nil); !p.changed && p.restored == nil {
+				continue
+			}
+		}
+		stored := loader.load(e, p.root)
+		r := parseRecord(stored)
+		if p.changed {
+			r.exists, r.row = p.exists, p.row
+		}
+		if p.restored != nil {
+			r.outputs = withRestored(r.outputs, p.restored)
+		}
+		if marks == nil {
+			e.render(p, &r, out)
+		}
+		e.save(p.root, stored, &r)
+	}
+	e.dirty.reset()
+	e.backlog.rendered(marks != nil)
+	return e.store.Err()
+}
+
+// Hold ends a batch without output: its roots wait in the backlog.
+func (e *Engine) Hold() error { return e.Render(nil) }
+
+func (e *Engine) render(p *pending, r *record, out Output) {
+	d := &e.draft
+	d.reset(p.root)
+	var root row.Row
+	var failure error
+	if r.exists {
+		root = d.decode(r.row)
+		failure = d.renderer.Render(root, d, d.emit)
+	}
+	if failure == nil {
+		slices.SortFunc(d.outputs, compareOutputs)
+		e.value = mergeOutputs(e.value[:0], r.outputs, d.outputs, func(was, now output, _ bool) output {
+			switch {
+			case now.hash == was.hash:
+			case now.hash == absent:
+				out.Delete(d.decode(was.key), p.trace)
+			default:
+				if err := out.Put(d.decode(now.key), d.decode(now.value), p.trace); err != nil {
+					failure = err
+					return was
+				}
+			}
+			return now
+		})
+		start := len(d.arena)
+		d.arena = append(d.arena, e.value...)
+		r.outputs = d.arena[start:]
+	}
+	// A group that shows nothing and reads nothing is brought back by its next member.
+	if e.stage.Inputs[0].Role == plan.Members && failure == nil && len(r.outputs)+len(d.reads) == 0 {
+		r.exists = false
+	}
+	reads := d.readList()
+	e.moveReads(p.root, r.reads, reads)
+	r.reads = reads
+	out.Rendered(p.root, shardOf([]byte(p.root[:4])), root, failure)
+}
+
+func (e *Engine) save(root string, stored []byte, r *record) {
+	e.key = append(append(e.key[:0], rootSpace), root...)
+	if r.empty() && len(r.reads) == 0 {
+		if stored != nil {
+			e.store.DeleteBlind(e.key)
+		}
+	} else if e.value = r.append(e.value[:0]); !bytes.Equal(e.value, stored) {
+		e.store.SetBlind(e.key, e.value)
+	}
+}
+
+// moveReads makes a root a reader of the probes in one sorted list, in place of those in another.
+func (e *Engine) moveReads(root string, was, now []byte) {
+	key := func(probe []byte) []byte {
+		e.key = append(append(append(e.key[:0], readerSpace), probe...), root...)
+		return e.key
+	}
+	for len(was) > 0 || len(now) > 0 {
+		var old, fresh, wasRest, nowRest []byte
+		if len(was) > 0 {
+			old, wasRest = cutItem(was)
+		}
+		if len(now) > 0 {
+			fresh, nowRest = cutItem(now)
+		}
+		switch order := bytes.Compare(old, fresh); {
+		case order == 0:
+			was, now = wasRest, nowRest
+		case fresh == nil || old != nil && order < 0:
+			e.store.DeleteBlind(key(old))
+			was = wasRest
+		default:
+			e.store.SetBlind(key(fresh), nil)
+			now, e.backlog.noReaders = nowRest, false
+		}
+	}
+}
+
+// rootLoader reads roots in key order. After a miss it looks for the next
+// stored root, and so skips the reads for a run of new ones.
+type rootLoader struct {
+	missed bool
+	// next is the first stored root after the last miss; nil if there is none.
+	next   []byte
+	gap    bool
+	buffer []byte
+}
+
+// load returns a root's stored record, good until the next call, or nil.
+func (l *rootLoader) load(e *Engine, root string) []byte {
+	e.key = append(append(e.key[:0], rootSpace), root...)
+	if l.gap && (l.next == nil || bytes.Compare(e.key, l.next) < 0) {
+		return nil
+	}
+	if l.gap = l.missed; l.missed {
+		l.next = nil
+		for key := range e.store.Committed(e.key[:1], e.key) {
+			l.next = bytes.Clone(key)
+			break
+		}
+		if !bytes.Equal(l.next, e.key) {
+			return nil
+		}
+	}
+	var found bool
+	l.buffer, found = e.store.Get(l.buffer[:0], e.key)
+	if l.missed = !found; !found {
+		return nil
+	}
+	return l.buffer
+}
