@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"time"
 )
 
 // Signal wakes goroutines that wait for something to change. The zero value is ready.
@@ -79,4 +80,21 @@ func (p *Progress) CatchUp(ctx context.Context, c *Cluster, partitions ...Partit
 		return err
 	}
 	return p.moved.Until(ctx, func() bool { return p.Behind(ends) == 0 })
+}
+
+// Lag returns how many offsets the partitions hold beyond the progress, or 0 if Kafka does not say at once.
+func (p *Progress) Lag(ctx context.Context, c *Cluster, partitions ...Partition) int64 {
+	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+	defer cancel()
+	ends, _ := c.Ends(ctx, partitions...)
+	return p.Behind(ends)
+}
+
+// Of returns the progress in one topic.
+func (p *Progress) Of(topic string) Offsets {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	offsets := maps.Clone(p.offsets)
+	maps.DeleteFunc(offsets, func(partition Partition, _ int64) bool { return partition.Topic != topic })
+	return offsets
 }

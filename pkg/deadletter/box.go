@@ -22,7 +22,8 @@ type Box struct {
 	task    *stage.Task
 	topic   string
 	letters map[string]*Letter
-	unsent  []bus.Record
+	// parked and cleared are the records that have yet to be written.
+	parked, cleared []bus.Record
 }
 
 // Open loads the letters that the task's partitions look after. A worker
@@ -63,24 +64,27 @@ func (b *Box) Park(l Letter) error {
 // Hold is Park for a fault that later records may mend, and so does not yet stop the pipeline.
 func (b *Box) Hold(l Letter) error {
 	if b.Find(l.ID) == nil && b.Len() >= MaxLetters {
-		stop := l.Stop()
-		return problem.New("deadletter.too_many", "%d records are parked already, and one more failed: %s", MaxLetters, stop.What).WithFix("%s", stop.Fix)
+		return TooMany(l)
 	}
 	b.Clear(l.ID)
 	l.Version, l.Unit, l.Time, l.Size, l.name = version, b.task.Unit.Name, time.Now().UTC(), len(l.Value), rand.Text()
 	l.ID, l.RecordKey, l.Value = bytes.Clone(l.ID), bytes.Clone(l.RecordKey), bytes.Clone(l.Value)
 	records, err := l.records(b.topic)
-	// Ahead of the tombstones, so that a crash between them leaves two letters and not none.
-	b.unsent, l.Value = append(records, b.unsent...), nil
+	b.parked, l.Value = append(b.parked, records...), nil
 	b.letters[string(l.ID)] = &l
 	return err
+}
+
+// TooMany returns the problem of a stage that has MaxLetters, and one more.
+func TooMany(l Letter) error {
+	return problem.New("deadletter.too_many", "%d records have failed already, and so has %s", MaxLetters, l.Stop().What).WithFix("%s", l.Problem.Fix)
 }
 
 // Clear removes the letter with this ID, if there is one. It is cheap enough to call for every good record.
 func (b *Box) Clear(id []byte) {
 	if l := b.letters[string(id)]; l != nil {
 		delete(b.letters, string(id))
-		b.unsent = append(b.unsent, l.tombstones(b.topic)...)
+		b.cleared = append(b.cleared, l.tombstones(b.topic)...)
 	}
 }
 
@@ -91,7 +95,8 @@ func (b *Box) Commit(ctx context.Context) error {
 
 // Take is Commit for a caller that writes the changes in a transaction of its own.
 func (b *Box) Take() (records []bus.Record) {
-	records, b.unsent = b.unsent, nil
+	// Tombstones go last, so that a crash while replacing a letter leaves two and not none.
+	records, b.parked, b.cleared = append(b.parked, b.cleared...), nil, nil
 	b.task.SetDeadLetters(b.Len())
 	return records
 }

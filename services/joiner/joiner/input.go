@@ -1,0 +1,125 @@
+package joiner
+
+import (
+	"context"
+	"time"
+
+	"braid/pkg/bus"
+	"braid/pkg/format"
+	"braid/pkg/join"
+	"braid/pkg/plan"
+	"braid/pkg/problem"
+	"braid/pkg/row"
+	"braid/pkg/spec"
+)
+
+// input turns one topic's records into the rows that the stage reads.
+type input struct {
+	*plan.Input
+	number int
+	topic  spec.Topic
+	// oneShard says that all partitions belong to shard 0.
+	oneShard bool
+	// offsets is the input's entry in the state's position.
+	offsets offsets
+	decoder *format.Decoder
+	shapes  map[*format.Shape]projection
+	written row.Row
+	row     row.Row
+}
+
+type projection struct {
+	*format.Projection
+	// missing says which of the stage's columns the records of this shape lack.
+	missing error
+}
+
+func (w *worker) newInputs() {
+	for i, name := range w.spec().Inputs {
+		topic := w.task.Pipeline.Topic(name)
+		w.inputs = append(w.inputs, &input{
+			Input: &w.stage.Inputs[i], number: i, topic: topic, oneShard: !sharded(w.task.Pipeline.Topic(w.spec().Inputs[0])),
+			decoder: format.NewDecoder(topic.Topic, w.task.Registry), shapes: map[*format.Shape]projection{},
+		})
+	}
+}
+
+func (in *input) shardOf(partition int32) int32 {
+	if in.oneShard || in.Role == plan.Lookup {
+		return 0
+	}
+	return partition
+}
+
+// decode returns a record as a change, which is good until the next call.
+func (in *input) decode(ctx context.Context, r *bus.Record) (c join.Change, err error) {
+	c = join.Change{Input: in.number, Shard: in.shardOf(r.ID)}
+	in.row = in.row[:0]
+	if len(in.Key) > 0 {
+		if in.row, err = in.decoder.Key(ctx, in.row, r.Key); err != nil {
+			return c, err
+		}
+	}
+	c.Row = in.row
+	var shape *format.Shape
+	if shape, in.written, err = in.decoder.Value(ctx, in.written[:0], r.Value); err != nil || shape == nil {
+		c.Deleted = true
+		return c, err
+	}
+	p, known := in.shapes[shape]
+	if !known {
+		// Others may leave a column out of a record, and mean NULL.
+		if p.Projection, p.missing = format.Project(shape, in.Columns); in.topic.Foreign {
+			p.missing = nil
+		}
+		in.shapes[shape] = p
+	}
+	if p.missing != nil {
+		return c, p.missing
+	}
+	if in.row, err = p.Apply(in.row, in.written); err == nil {
+		c.Row = in.row
+	}
+	return c, err
+}
+
+// startOf returns where to read the given inputs from.
+func startOf(inputs []*input) bus.Offsets {
+	from := bus.Offsets{}
+	for _, in := range inputs {
+		in.offsets.lower(in.topic.Name, from)
+	}
+	return from
+}
+
+// apply gives a record of a table to each input that has yet to see it.
+func (w *worker) apply(ctx context.Context, r *bus.Record) error {
+	trace := w.trace(r)
+	for _, in := range w.inputs {
+		if in.topic.Name != r.Topic {
+			continue
+		}
+		if from, mine := in.offsets[r.ID]; !mine || r.Offset < from {
+			continue
+		}
+		c, err := in.decode(ctx, r)
+		if err != nil && problem.As(err) == nil {
+			return err
+		}
+		if w.faults.noteRecord(in, r, c, err); err == nil {
+			c.Trace = trace
+			if err := w.state.Apply(c); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// trace starts the span of a sampled record, and returns the context for what follows from it.
+func (w *worker) trace(r *bus.Record) string {
+	if r.Trace == "" || w.spans.Len() >= maxSpans {
+		return ""
+	}
+	return w.spans.Begin("join "+w.view.Name, r.Trace, time.Now(), "pipeline", w.task.Pipeline.Name, "view", w.view.Name, "input", r.Topic)
+}

@@ -1,0 +1,97 @@
+package joiner
+
+import (
+	"context"
+	"time"
+
+	"braid/pkg/bus"
+	"braid/pkg/format"
+	"braid/pkg/problem"
+	"braid/pkg/row"
+)
+
+// A batch stops rendering at this many bytes of records, or after this long.
+const (
+	outputBytes = 8 << 20
+	renderTime  = time.Second / 2
+)
+
+// output is the join.Output. It holds a batch's records until they are all
+// rendered, so that the transaction is short however long a rendering takes.
+type output struct {
+	worker  *worker
+	topic   string
+	encoder *format.Encoder
+	route   router
+
+	records []bus.Record
+	arena   []byte
+	began   time.Time
+	roots   int
+}
+
+func (w *worker) openOutput(ctx context.Context) (err error) {
+	topic := w.spec().Output
+	w.output = output{worker: w, topic: topic.Name}
+	if w.output.encoder, err = format.NewEncoder(ctx, topic.Topic, w.task.Registry); err != nil {
+		return err
+	}
+	w.output.route, err = w.outputRouter(ctx)
+	return err
+}
+
+func (o *output) reset() {
+	if cap(o.arena) > 2*outputBytes {
+		o.arena = nil
+	}
+	clear(o.records)
+	o.records, o.arena, o.began, o.roots = o.records[:0], o.arena[:0], time.Now(), 0
+}
+
+// encode returns the bytes that one of the encoder's methods appends, or nil if it gives nil.
+func (o *output) encode(method func([]byte, row.Row) ([]byte, error), r row.Row) ([]byte, error) {
+	start := len(o.arena)
+	arena, err := method(o.arena, r)
+	if err != nil && problem.As(err) == nil {
+		o.worker.fail(err)
+	}
+	if err != nil || arena == nil {
+		return nil, err
+	}
+	o.arena = arena
+	return arena[start:], nil
+}
+
+func (o *output) Put(key, value row.Row, trace string) (err error) {
+	r := bus.Record{Partition: bus.Partition{Topic: o.topic, ID: o.route(key)}, Trace: trace}
+	if r.Key, err = o.encode(o.encoder.Key, key); err != nil {
+		return err
+	}
+	if r.Value, err = o.encode(o.encoder.Row, value); err != nil {
+		return err
+	}
+	if r.Value == nil {
+		r.Value = []byte{} // a row of no columns is no tombstone
+	}
+	if p := bus.CheckSize(r.Key, r.Value); p != nil {
+		o.worker.faults.oversized = r.Value
+		return p
+	}
+	o.records = append(o.records, r)
+	return nil
+}
+
+func (o *output) Delete(key row.Row, trace string) {
+	encoded, err := o.encode(o.encoder.Key, key)
+	o.worker.fail(err)
+	o.records = append(o.records, bus.Record{Partition: bus.Partition{Topic: o.topic, ID: o.route(key)}, Key: encoded, Trace: trace})
+}
+
+func (o *output) Rendered(id string, shard int32, r row.Row, err error) {
+	o.roots++
+	o.worker.faults.noteRoot(id, shard, r, err)
+}
+
+func (o *output) Full() bool {
+	return len(o.arena) >= outputBytes || o.roots%16 == 0 && time.Since(o.began) > renderTime
+}

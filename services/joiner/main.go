@@ -1,0 +1,17 @@
+// Command joiner keeps each view's topic equal to its SQL over the change topics.
+package main
+
+import (
+	"context"
+
+	"braid/pkg/service"
+	"braid/pkg/spec"
+	"braid/pkg/stage"
+	"braid/services/joiner/joiner"
+)
+
+func main() {
+	service.Main(spec.Joiner, "7403", func(_ context.Context, s *service.Service) (service.Work, error) {
+		return stage.NewHost(s, joiner.Engine{}).Run, nil
+	})
+}
