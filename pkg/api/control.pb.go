@@ -23,6 +23,51 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// What `braid --json` prints when a command fails.
+type Failure struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Problems      []*Problem             `protobuf:"bytes,1,rep,name=problems,proto3" json:"problems,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Failure) Reset() {
+	*x = Failure{}
+	mi := &file_braid_v1_control_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Failure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Failure) ProtoMessage() {}
+
+func (x *Failure) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_control_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Failure.ProtoReflect.Descriptor instead.
+func (*Failure) Descriptor() ([]byte, []int) {
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Failure) GetProblems() []*Problem {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
 type PipelineFile struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Shown in the places of problems.
@@ -34,7 +79,7 @@ type PipelineFile struct {
 
 func (x *PipelineFile) Reset() {
 	*x = PipelineFile{}
-	mi := &file_braid_v1_control_proto_msgTypes[0]
+	mi := &file_braid_v1_control_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -46,7 +91,7 @@ func (x *PipelineFile) String() string {
 func (*PipelineFile) ProtoMessage() {}
 
 func (x *PipelineFile) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[0]
+	mi := &file_braid_v1_control_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -59,7 +104,7 @@ func (x *PipelineFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelineFile.ProtoReflect.Descriptor instead.
 func (*PipelineFile) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{0}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *PipelineFile) GetName() string {
@@ -90,7 +135,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_braid_v1_control_proto_msgTypes[1]
+	mi := &file_braid_v1_control_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -102,7 +147,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[1]
+	mi := &file_braid_v1_control_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -115,7 +160,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{1}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Change) GetAction() string {
@@ -148,7 +193,7 @@ type CheckRequest struct {
 
 func (x *CheckRequest) Reset() {
 	*x = CheckRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[2]
+	mi := &file_braid_v1_control_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -160,7 +205,7 @@ func (x *CheckRequest) String() string {
 func (*CheckRequest) ProtoMessage() {}
 
 func (x *CheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[2]
+	mi := &file_braid_v1_control_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -173,7 +218,7 @@ func (x *CheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
 func (*CheckRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{2}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CheckRequest) GetFile() *PipelineFile {
@@ -195,7 +240,7 @@ type CheckResponse struct {
 
 func (x *CheckResponse) Reset() {
 	*x = CheckResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[3]
+	mi := &file_braid_v1_control_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -207,7 +252,7 @@ func (x *CheckResponse) String() string {
 func (*CheckResponse) ProtoMessage() {}
 
 func (x *CheckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[3]
+	mi := &file_braid_v1_control_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -220,7 +265,7 @@ func (x *CheckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckResponse.ProtoReflect.Descriptor instead.
 func (*CheckResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{3}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *CheckResponse) GetName() string {
@@ -256,7 +301,7 @@ type ApplyRequest struct {
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[4]
+	mi := &file_braid_v1_control_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -268,7 +313,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[4]
+	mi := &file_braid_v1_control_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -281,7 +326,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{4}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ApplyRequest) GetFile() *PipelineFile {
@@ -319,7 +364,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[5]
+	mi := &file_braid_v1_control_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -331,7 +376,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[5]
+	mi := &file_braid_v1_control_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -344,7 +389,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{5}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ApplyResponse) GetName() string {
@@ -385,7 +430,7 @@ type GetStatusRequest struct {
 
 func (x *GetStatusRequest) Reset() {
 	*x = GetStatusRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[6]
+	mi := &file_braid_v1_control_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -397,7 +442,7 @@ func (x *GetStatusRequest) String() string {
 func (*GetStatusRequest) ProtoMessage() {}
 
 func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[6]
+	mi := &file_braid_v1_control_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -410,7 +455,7 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{6}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetStatusRequest) GetName() string {
@@ -431,7 +476,7 @@ type GetStatusResponse struct {
 
 func (x *GetStatusResponse) Reset() {
 	*x = GetStatusResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[7]
+	mi := &file_braid_v1_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -443,7 +488,7 @@ func (x *GetStatusResponse) String() string {
 func (*GetStatusResponse) ProtoMessage() {}
 
 func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[7]
+	mi := &file_braid_v1_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -456,7 +501,7 @@ func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusResponse.ProtoReflect.Descriptor instead.
 func (*GetStatusResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{7}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetStatusResponse) GetPipelines() []*PipelineStatus {
@@ -488,7 +533,7 @@ type PipelineStatus struct {
 
 func (x *PipelineStatus) Reset() {
 	*x = PipelineStatus{}
-	mi := &file_braid_v1_control_proto_msgTypes[8]
+	mi := &file_braid_v1_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +545,7 @@ func (x *PipelineStatus) String() string {
 func (*PipelineStatus) ProtoMessage() {}
 
 func (x *PipelineStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[8]
+	mi := &file_braid_v1_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +558,7 @@ func (x *PipelineStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelineStatus.ProtoReflect.Descriptor instead.
 func (*PipelineStatus) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{8}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PipelineStatus) GetName() string {
@@ -574,7 +619,7 @@ type UnitSummary struct {
 
 func (x *UnitSummary) Reset() {
 	*x = UnitSummary{}
-	mi := &file_braid_v1_control_proto_msgTypes[9]
+	mi := &file_braid_v1_control_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -586,7 +631,7 @@ func (x *UnitSummary) String() string {
 func (*UnitSummary) ProtoMessage() {}
 
 func (x *UnitSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[9]
+	mi := &file_braid_v1_control_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -599,7 +644,7 @@ func (x *UnitSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnitSummary.ProtoReflect.Descriptor instead.
 func (*UnitSummary) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{9}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UnitSummary) GetUnit() string {
@@ -697,7 +742,7 @@ type WaitRequest struct {
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[10]
+	mi := &file_braid_v1_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -709,7 +754,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[10]
+	mi := &file_braid_v1_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -722,7 +767,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{10}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WaitRequest) GetName() string {
@@ -747,7 +792,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[11]
+	mi := &file_braid_v1_control_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +804,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[11]
+	mi := &file_braid_v1_control_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +817,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{11}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{12}
 }
 
 type PauseRequest struct {
@@ -784,7 +829,7 @@ type PauseRequest struct {
 
 func (x *PauseRequest) Reset() {
 	*x = PauseRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[12]
+	mi := &file_braid_v1_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -796,7 +841,7 @@ func (x *PauseRequest) String() string {
 func (*PauseRequest) ProtoMessage() {}
 
 func (x *PauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[12]
+	mi := &file_braid_v1_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -809,7 +854,7 @@ func (x *PauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
 func (*PauseRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{12}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PauseRequest) GetName() string {
@@ -827,7 +872,7 @@ type PauseResponse struct {
 
 func (x *PauseResponse) Reset() {
 	*x = PauseResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[13]
+	mi := &file_braid_v1_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +884,7 @@ func (x *PauseResponse) String() string {
 func (*PauseResponse) ProtoMessage() {}
 
 func (x *PauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[13]
+	mi := &file_braid_v1_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +897,7 @@ func (x *PauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
 func (*PauseResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{13}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{14}
 }
 
 type ResumeRequest struct {
@@ -866,7 +911,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[14]
+	mi := &file_braid_v1_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +923,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[14]
+	mi := &file_braid_v1_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +936,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{14}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ResumeRequest) GetName() string {
@@ -916,7 +961,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[15]
+	mi := &file_braid_v1_control_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -928,7 +973,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[15]
+	mi := &file_braid_v1_control_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -941,7 +986,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{15}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{16}
 }
 
 type DeleteRequest struct {
@@ -955,7 +1000,7 @@ type DeleteRequest struct {
 
 func (x *DeleteRequest) Reset() {
 	*x = DeleteRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[16]
+	mi := &file_braid_v1_control_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +1012,7 @@ func (x *DeleteRequest) String() string {
 func (*DeleteRequest) ProtoMessage() {}
 
 func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[16]
+	mi := &file_braid_v1_control_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +1025,7 @@ func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{16}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DeleteRequest) GetName() string {
@@ -1007,7 +1052,7 @@ type DeleteResponse struct {
 
 func (x *DeleteResponse) Reset() {
 	*x = DeleteResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[17]
+	mi := &file_braid_v1_control_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1064,7 @@ func (x *DeleteResponse) String() string {
 func (*DeleteResponse) ProtoMessage() {}
 
 func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[17]
+	mi := &file_braid_v1_control_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1077,7 @@ func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteResponse.ProtoReflect.Descriptor instead.
 func (*DeleteResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{17}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DeleteResponse) GetLeft() []*Problem {
@@ -1053,7 +1098,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[18]
+	mi := &file_braid_v1_control_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1110,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[18]
+	mi := &file_braid_v1_control_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1123,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{18}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SnapshotRequest) GetName() string {
@@ -1105,7 +1150,7 @@ type SnapshotResponse struct {
 
 func (x *SnapshotResponse) Reset() {
 	*x = SnapshotResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[19]
+	mi := &file_braid_v1_control_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1117,7 +1162,7 @@ func (x *SnapshotResponse) String() string {
 func (*SnapshotResponse) ProtoMessage() {}
 
 func (x *SnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[19]
+	mi := &file_braid_v1_control_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1130,7 +1175,7 @@ func (x *SnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{19}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SnapshotResponse) GetTable() string {
@@ -1147,7 +1192,7 @@ type TailRequest struct {
 	Relation      string `protobuf:"bytes,2,opt,name=relation,proto3" json:"relation,omitempty"`
 	FromBeginning bool   `protobuf:"varint,3,opt,name=from_beginning,json=fromBeginning,proto3" json:"from_beginning,omitempty"`
 	// Zero for no limit.
-	Limit int64 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit uint32 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Ends at the topic's present end instead of waiting for more.
 	ToEnd         bool `protobuf:"varint,5,opt,name=to_end,json=toEnd,proto3" json:"to_end,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1156,7 +1201,7 @@ type TailRequest struct {
 
 func (x *TailRequest) Reset() {
 	*x = TailRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[20]
+	mi := &file_braid_v1_control_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1168,7 +1213,7 @@ func (x *TailRequest) String() string {
 func (*TailRequest) ProtoMessage() {}
 
 func (x *TailRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[20]
+	mi := &file_braid_v1_control_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1181,7 +1226,7 @@ func (x *TailRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TailRequest.ProtoReflect.Descriptor instead.
 func (*TailRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{20}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TailRequest) GetName() string {
@@ -1205,7 +1250,7 @@ func (x *TailRequest) GetFromBeginning() bool {
 	return false
 }
 
-func (x *TailRequest) GetLimit() int64 {
+func (x *TailRequest) GetLimit() uint32 {
 	if x != nil {
 		return x.Limit
 	}
@@ -1229,7 +1274,7 @@ type TailResponse struct {
 
 func (x *TailResponse) Reset() {
 	*x = TailResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[21]
+	mi := &file_braid_v1_control_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1241,7 +1286,7 @@ func (x *TailResponse) String() string {
 func (*TailResponse) ProtoMessage() {}
 
 func (x *TailResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[21]
+	mi := &file_braid_v1_control_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1254,7 +1299,7 @@ func (x *TailResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TailResponse.ProtoReflect.Descriptor instead.
 func (*TailResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{21}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *TailResponse) GetJson() string {
@@ -1275,7 +1320,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[22]
+	mi := &file_braid_v1_control_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1287,7 +1332,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[22]
+	mi := &file_braid_v1_control_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1300,7 +1345,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{22}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ExplainRequest) GetName() string {
@@ -1326,7 +1371,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[23]
+	mi := &file_braid_v1_control_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1383,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[23]
+	mi := &file_braid_v1_control_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1396,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{23}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ExplainResponse) GetViews() []*ViewPlan {
@@ -1378,7 +1423,7 @@ type ViewPlan struct {
 
 func (x *ViewPlan) Reset() {
 	*x = ViewPlan{}
-	mi := &file_braid_v1_control_proto_msgTypes[24]
+	mi := &file_braid_v1_control_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1435,7 @@ func (x *ViewPlan) String() string {
 func (*ViewPlan) ProtoMessage() {}
 
 func (x *ViewPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[24]
+	mi := &file_braid_v1_control_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,7 +1448,7 @@ func (x *ViewPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewPlan.ProtoReflect.Descriptor instead.
 func (*ViewPlan) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{24}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ViewPlan) GetName() string {
@@ -1468,7 +1513,7 @@ type StagePlan struct {
 
 func (x *StagePlan) Reset() {
 	*x = StagePlan{}
-	mi := &file_braid_v1_control_proto_msgTypes[25]
+	mi := &file_braid_v1_control_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1525,7 @@ func (x *StagePlan) String() string {
 func (*StagePlan) ProtoMessage() {}
 
 func (x *StagePlan) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[25]
+	mi := &file_braid_v1_control_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1538,7 @@ func (x *StagePlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StagePlan.ProtoReflect.Descriptor instead.
 func (*StagePlan) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{25}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *StagePlan) GetUnit() string {
@@ -1553,7 +1598,7 @@ type DeadLetter struct {
 
 func (x *DeadLetter) Reset() {
 	*x = DeadLetter{}
-	mi := &file_braid_v1_control_proto_msgTypes[26]
+	mi := &file_braid_v1_control_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1565,7 +1610,7 @@ func (x *DeadLetter) String() string {
 func (*DeadLetter) ProtoMessage() {}
 
 func (x *DeadLetter) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[26]
+	mi := &file_braid_v1_control_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1578,7 +1623,7 @@ func (x *DeadLetter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadLetter.ProtoReflect.Descriptor instead.
 func (*DeadLetter) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{26}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DeadLetter) GetId() string {
@@ -1676,7 +1721,7 @@ type ListDeadLettersRequest struct {
 
 func (x *ListDeadLettersRequest) Reset() {
 	*x = ListDeadLettersRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[27]
+	mi := &file_braid_v1_control_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1688,7 +1733,7 @@ func (x *ListDeadLettersRequest) String() string {
 func (*ListDeadLettersRequest) ProtoMessage() {}
 
 func (x *ListDeadLettersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[27]
+	mi := &file_braid_v1_control_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1701,7 +1746,7 @@ func (x *ListDeadLettersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadLettersRequest.ProtoReflect.Descriptor instead.
 func (*ListDeadLettersRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{27}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListDeadLettersRequest) GetName() string {
@@ -1728,7 +1773,7 @@ type ListDeadLettersResponse struct {
 
 func (x *ListDeadLettersResponse) Reset() {
 	*x = ListDeadLettersResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[28]
+	mi := &file_braid_v1_control_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1740,7 +1785,7 @@ func (x *ListDeadLettersResponse) String() string {
 func (*ListDeadLettersResponse) ProtoMessage() {}
 
 func (x *ListDeadLettersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[28]
+	mi := &file_braid_v1_control_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +1798,7 @@ func (x *ListDeadLettersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadLettersResponse.ProtoReflect.Descriptor instead.
 func (*ListDeadLettersResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{28}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListDeadLettersResponse) GetLetters() []*DeadLetter {
@@ -1773,7 +1818,7 @@ type RetryDeadLettersRequest struct {
 
 func (x *RetryDeadLettersRequest) Reset() {
 	*x = RetryDeadLettersRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[29]
+	mi := &file_braid_v1_control_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1785,7 +1830,7 @@ func (x *RetryDeadLettersRequest) String() string {
 func (*RetryDeadLettersRequest) ProtoMessage() {}
 
 func (x *RetryDeadLettersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[29]
+	mi := &file_braid_v1_control_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1798,7 +1843,7 @@ func (x *RetryDeadLettersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryDeadLettersRequest.ProtoReflect.Descriptor instead.
 func (*RetryDeadLettersRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{29}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *RetryDeadLettersRequest) GetName() string {
@@ -1823,7 +1868,7 @@ type RetryDeadLettersResponse struct {
 
 func (x *RetryDeadLettersResponse) Reset() {
 	*x = RetryDeadLettersResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[30]
+	mi := &file_braid_v1_control_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1835,7 +1880,7 @@ func (x *RetryDeadLettersResponse) String() string {
 func (*RetryDeadLettersResponse) ProtoMessage() {}
 
 func (x *RetryDeadLettersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[30]
+	mi := &file_braid_v1_control_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1848,7 +1893,7 @@ func (x *RetryDeadLettersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryDeadLettersResponse.ProtoReflect.Descriptor instead.
 func (*RetryDeadLettersResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{30}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{31}
 }
 
 type DiscardDeadLettersRequest struct {
@@ -1862,7 +1907,7 @@ type DiscardDeadLettersRequest struct {
 
 func (x *DiscardDeadLettersRequest) Reset() {
 	*x = DiscardDeadLettersRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[31]
+	mi := &file_braid_v1_control_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1874,7 +1919,7 @@ func (x *DiscardDeadLettersRequest) String() string {
 func (*DiscardDeadLettersRequest) ProtoMessage() {}
 
 func (x *DiscardDeadLettersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[31]
+	mi := &file_braid_v1_control_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1887,7 +1932,7 @@ func (x *DiscardDeadLettersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardDeadLettersRequest.ProtoReflect.Descriptor instead.
 func (*DiscardDeadLettersRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{31}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DiscardDeadLettersRequest) GetName() string {
@@ -1913,7 +1958,7 @@ type DiscardDeadLettersResponse struct {
 
 func (x *DiscardDeadLettersResponse) Reset() {
 	*x = DiscardDeadLettersResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[32]
+	mi := &file_braid_v1_control_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1925,7 +1970,7 @@ func (x *DiscardDeadLettersResponse) String() string {
 func (*DiscardDeadLettersResponse) ProtoMessage() {}
 
 func (x *DiscardDeadLettersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[32]
+	mi := &file_braid_v1_control_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1938,7 +1983,7 @@ func (x *DiscardDeadLettersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardDeadLettersResponse.ProtoReflect.Descriptor instead.
 func (*DiscardDeadLettersResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{32}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DiscardDeadLettersResponse) GetDiscarded() int64 {
@@ -1952,7 +1997,9 @@ var File_braid_v1_control_proto protoreflect.FileDescriptor
 
 const file_braid_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x16braid/v1/control.proto\x12\bbraid.v1\x1a\x16braid/v1/problem.proto\x1a\x14braid/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"6\n" +
+	"\x16braid/v1/control.proto\x12\bbraid.v1\x1a\x16braid/v1/problem.proto\x1a\x14braid/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"8\n" +
+	"\aFailure\x12-\n" +
+	"\bproblems\x18\x01 \x03(\v2\x11.braid.v1.ProblemR\bproblems\"6\n" +
 	"\fPipelineFile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\"V\n" +
@@ -2027,7 +2074,7 @@ const file_braid_v1_control_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\brelation\x18\x02 \x01(\tR\brelation\x12%\n" +
 	"\x0efrom_beginning\x18\x03 \x01(\bR\rfromBeginning\x12\x14\n" +
-	"\x05limit\x18\x04 \x01(\x03R\x05limit\x12\x15\n" +
+	"\x05limit\x18\x04 \x01(\rR\x05limit\x12\x15\n" +
 	"\x06to_end\x18\x05 \x01(\bR\x05toEnd\"\"\n" +
 	"\fTailResponse\x12\x12\n" +
 	"\x04json\x18\x01 \x01(\tR\x04json\"8\n" +
@@ -2108,100 +2155,102 @@ func file_braid_v1_control_proto_rawDescGZIP() []byte {
 	return file_braid_v1_control_proto_rawDescData
 }
 
-var file_braid_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_braid_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_braid_v1_control_proto_goTypes = []any{
-	(*PipelineFile)(nil),               // 0: braid.v1.PipelineFile
-	(*Change)(nil),                     // 1: braid.v1.Change
-	(*CheckRequest)(nil),               // 2: braid.v1.CheckRequest
-	(*CheckResponse)(nil),              // 3: braid.v1.CheckResponse
-	(*ApplyRequest)(nil),               // 4: braid.v1.ApplyRequest
-	(*ApplyResponse)(nil),              // 5: braid.v1.ApplyResponse
-	(*GetStatusRequest)(nil),           // 6: braid.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),          // 7: braid.v1.GetStatusResponse
-	(*PipelineStatus)(nil),             // 8: braid.v1.PipelineStatus
-	(*UnitSummary)(nil),                // 9: braid.v1.UnitSummary
-	(*WaitRequest)(nil),                // 10: braid.v1.WaitRequest
-	(*WaitResponse)(nil),               // 11: braid.v1.WaitResponse
-	(*PauseRequest)(nil),               // 12: braid.v1.PauseRequest
-	(*PauseResponse)(nil),              // 13: braid.v1.PauseResponse
-	(*ResumeRequest)(nil),              // 14: braid.v1.ResumeRequest
-	(*ResumeResponse)(nil),             // 15: braid.v1.ResumeResponse
-	(*DeleteRequest)(nil),              // 16: braid.v1.DeleteRequest
-	(*DeleteResponse)(nil),             // 17: braid.v1.DeleteResponse
-	(*SnapshotRequest)(nil),            // 18: braid.v1.SnapshotRequest
-	(*SnapshotResponse)(nil),           // 19: braid.v1.SnapshotResponse
-	(*TailRequest)(nil),                // 20: braid.v1.TailRequest
-	(*TailResponse)(nil),               // 21: braid.v1.TailResponse
-	(*ExplainRequest)(nil),             // 22: braid.v1.ExplainRequest
-	(*ExplainResponse)(nil),            // 23: braid.v1.ExplainResponse
-	(*ViewPlan)(nil),                   // 24: braid.v1.ViewPlan
-	(*StagePlan)(nil),                  // 25: braid.v1.StagePlan
-	(*DeadLetter)(nil),                 // 26: braid.v1.DeadLetter
-	(*ListDeadLettersRequest)(nil),     // 27: braid.v1.ListDeadLettersRequest
-	(*ListDeadLettersResponse)(nil),    // 28: braid.v1.ListDeadLettersResponse
-	(*RetryDeadLettersRequest)(nil),    // 29: braid.v1.RetryDeadLettersRequest
-	(*RetryDeadLettersResponse)(nil),   // 30: braid.v1.RetryDeadLettersResponse
-	(*DiscardDeadLettersRequest)(nil),  // 31: braid.v1.DiscardDeadLettersRequest
-	(*DiscardDeadLettersResponse)(nil), // 32: braid.v1.DiscardDeadLettersResponse
-	(*Problem)(nil),                    // 33: braid.v1.Problem
-	(*TableStatus)(nil),                // 34: braid.v1.TableStatus
-	(*Notice)(nil),                     // 35: braid.v1.Notice
-	(*durationpb.Duration)(nil),        // 36: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 37: google.protobuf.Timestamp
+	(*Failure)(nil),                    // 0: braid.v1.Failure
+	(*PipelineFile)(nil),               // 1: braid.v1.PipelineFile
+	(*Change)(nil),                     // 2: braid.v1.Change
+	(*CheckRequest)(nil),               // 3: braid.v1.CheckRequest
+	(*CheckResponse)(nil),              // 4: braid.v1.CheckResponse
+	(*ApplyRequest)(nil),               // 5: braid.v1.ApplyRequest
+	(*ApplyResponse)(nil),              // 6: braid.v1.ApplyResponse
+	(*GetStatusRequest)(nil),           // 7: braid.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),          // 8: braid.v1.GetStatusResponse
+	(*PipelineStatus)(nil),             // 9: braid.v1.PipelineStatus
+	(*UnitSummary)(nil),                // 10: braid.v1.UnitSummary
+	(*WaitRequest)(nil),                // 11: braid.v1.WaitRequest
+	(*WaitResponse)(nil),               // 12: braid.v1.WaitResponse
+	(*PauseRequest)(nil),               // 13: braid.v1.PauseRequest
+	(*PauseResponse)(nil),              // 14: braid.v1.PauseResponse
+	(*ResumeRequest)(nil),              // 15: braid.v1.ResumeRequest
+	(*ResumeResponse)(nil),             // 16: braid.v1.ResumeResponse
+	(*DeleteRequest)(nil),              // 17: braid.v1.DeleteRequest
+	(*DeleteResponse)(nil),             // 18: braid.v1.DeleteResponse
+	(*SnapshotRequest)(nil),            // 19: braid.v1.SnapshotRequest
+	(*SnapshotResponse)(nil),           // 20: braid.v1.SnapshotResponse
+	(*TailRequest)(nil),                // 21: braid.v1.TailRequest
+	(*TailResponse)(nil),               // 22: braid.v1.TailResponse
+	(*ExplainRequest)(nil),             // 23: braid.v1.ExplainRequest
+	(*ExplainResponse)(nil),            // 24: braid.v1.ExplainResponse
+	(*ViewPlan)(nil),                   // 25: braid.v1.ViewPlan
+	(*StagePlan)(nil),                  // 26: braid.v1.StagePlan
+	(*DeadLetter)(nil),                 // 27: braid.v1.DeadLetter
+	(*ListDeadLettersRequest)(nil),     // 28: braid.v1.ListDeadLettersRequest
+	(*ListDeadLettersResponse)(nil),    // 29: braid.v1.ListDeadLettersResponse
+	(*RetryDeadLettersRequest)(nil),    // 30: braid.v1.RetryDeadLettersRequest
+	(*RetryDeadLettersResponse)(nil),   // 31: braid.v1.RetryDeadLettersResponse
+	(*DiscardDeadLettersRequest)(nil),  // 32: braid.v1.DiscardDeadLettersRequest
+	(*DiscardDeadLettersResponse)(nil), // 33: braid.v1.DiscardDeadLettersResponse
+	(*Problem)(nil),                    // 34: braid.v1.Problem
+	(*TableStatus)(nil),                // 35: braid.v1.TableStatus
+	(*Notice)(nil),                     // 36: braid.v1.Notice
+	(*durationpb.Duration)(nil),        // 37: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 38: google.protobuf.Timestamp
 }
 var file_braid_v1_control_proto_depIdxs = []int32{
-	0,  // 0: braid.v1.CheckRequest.file:type_name -> braid.v1.PipelineFile
-	33, // 1: braid.v1.CheckResponse.problems:type_name -> braid.v1.Problem
-	1,  // 2: braid.v1.CheckResponse.changes:type_name -> braid.v1.Change
-	0,  // 3: braid.v1.ApplyRequest.file:type_name -> braid.v1.PipelineFile
-	1,  // 4: braid.v1.ApplyResponse.changes:type_name -> braid.v1.Change
-	33, // 5: braid.v1.ApplyResponse.left:type_name -> braid.v1.Problem
-	8,  // 6: braid.v1.GetStatusResponse.pipelines:type_name -> braid.v1.PipelineStatus
-	33, // 7: braid.v1.GetStatusResponse.problems:type_name -> braid.v1.Problem
-	33, // 8: braid.v1.PipelineStatus.problems:type_name -> braid.v1.Problem
-	9,  // 9: braid.v1.PipelineStatus.units:type_name -> braid.v1.UnitSummary
-	34, // 10: braid.v1.UnitSummary.tables:type_name -> braid.v1.TableStatus
-	35, // 11: braid.v1.UnitSummary.notices:type_name -> braid.v1.Notice
-	36, // 12: braid.v1.WaitRequest.timeout:type_name -> google.protobuf.Duration
-	33, // 13: braid.v1.DeleteResponse.left:type_name -> braid.v1.Problem
-	24, // 14: braid.v1.ExplainResponse.views:type_name -> braid.v1.ViewPlan
-	25, // 15: braid.v1.ViewPlan.stages:type_name -> braid.v1.StagePlan
-	33, // 16: braid.v1.ViewPlan.broken:type_name -> braid.v1.Problem
-	37, // 17: braid.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
-	33, // 18: braid.v1.DeadLetter.problem:type_name -> braid.v1.Problem
-	26, // 19: braid.v1.ListDeadLettersResponse.letters:type_name -> braid.v1.DeadLetter
-	36, // 20: braid.v1.RetryDeadLettersRequest.timeout:type_name -> google.protobuf.Duration
-	2,  // 21: braid.v1.ControlService.Check:input_type -> braid.v1.CheckRequest
-	4,  // 22: braid.v1.ControlService.Apply:input_type -> braid.v1.ApplyRequest
-	6,  // 23: braid.v1.ControlService.GetStatus:input_type -> braid.v1.GetStatusRequest
-	10, // 24: braid.v1.ControlService.Wait:input_type -> braid.v1.WaitRequest
-	12, // 25: braid.v1.ControlService.Pause:input_type -> braid.v1.PauseRequest
-	14, // 26: braid.v1.ControlService.Resume:input_type -> braid.v1.ResumeRequest
-	16, // 27: braid.v1.ControlService.Delete:input_type -> braid.v1.DeleteRequest
-	18, // 28: braid.v1.ControlService.Snapshot:input_type -> braid.v1.SnapshotRequest
-	20, // 29: braid.v1.ControlService.Tail:input_type -> braid.v1.TailRequest
-	22, // 30: braid.v1.ControlService.Explain:input_type -> braid.v1.ExplainRequest
-	27, // 31: braid.v1.ControlService.ListDeadLetters:input_type -> braid.v1.ListDeadLettersRequest
-	29, // 32: braid.v1.ControlService.RetryDeadLetters:input_type -> braid.v1.RetryDeadLettersRequest
-	31, // 33: braid.v1.ControlService.DiscardDeadLetters:input_type -> braid.v1.DiscardDeadLettersRequest
-	3,  // 34: braid.v1.ControlService.Check:output_type -> braid.v1.CheckResponse
-	5,  // 35: braid.v1.ControlService.Apply:output_type -> braid.v1.ApplyResponse
-	7,  // 36: braid.v1.ControlService.GetStatus:output_type -> braid.v1.GetStatusResponse
-	11, // 37: braid.v1.ControlService.Wait:output_type -> braid.v1.WaitResponse
-	13, // 38: braid.v1.ControlService.Pause:output_type -> braid.v1.PauseResponse
-	15, // 39: braid.v1.ControlService.Resume:output_type -> braid.v1.ResumeResponse
-	17, // 40: braid.v1.ControlService.Delete:output_type -> braid.v1.DeleteResponse
-	19, // 41: braid.v1.ControlService.Snapshot:output_type -> braid.v1.SnapshotResponse
-	21, // 42: braid.v1.ControlService.Tail:output_type -> braid.v1.TailResponse
-	23, // 43: braid.v1.ControlService.Explain:output_type -> braid.v1.ExplainResponse
-	28, // 44: braid.v1.ControlService.ListDeadLetters:output_type -> braid.v1.ListDeadLettersResponse
-	30, // 45: braid.v1.ControlService.RetryDeadLetters:output_type -> braid.v1.RetryDeadLettersResponse
-	32, // 46: braid.v1.ControlService.DiscardDeadLetters:output_type -> braid.v1.DiscardDeadLettersResponse
-	34, // [34:47] is the sub-list for method output_type
-	21, // [21:34] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	34, // 0: braid.v1.Failure.problems:type_name -> braid.v1.Problem
+	1,  // 1: braid.v1.CheckRequest.file:type_name -> braid.v1.PipelineFile
+	34, // 2: braid.v1.CheckResponse.problems:type_name -> braid.v1.Problem
+	2,  // 3: braid.v1.CheckResponse.changes:type_name -> braid.v1.Change
+	1,  // 4: braid.v1.ApplyRequest.file:type_name -> braid.v1.PipelineFile
+	2,  // 5: braid.v1.ApplyResponse.changes:type_name -> braid.v1.Change
+	34, // 6: braid.v1.ApplyResponse.left:type_name -> braid.v1.Problem
+	9,  // 7: braid.v1.GetStatusResponse.pipelines:type_name -> braid.v1.PipelineStatus
+	34, // 8: braid.v1.GetStatusResponse.problems:type_name -> braid.v1.Problem
+	34, // 9: braid.v1.PipelineStatus.problems:type_name -> braid.v1.Problem
+	10, // 10: braid.v1.PipelineStatus.units:type_name -> braid.v1.UnitSummary
+	35, // 11: braid.v1.UnitSummary.tables:type_name -> braid.v1.TableStatus
+	36, // 12: braid.v1.UnitSummary.notices:type_name -> braid.v1.Notice
+	37, // 13: braid.v1.WaitRequest.timeout:type_name -> google.protobuf.Duration
+	34, // 14: braid.v1.DeleteResponse.left:type_name -> braid.v1.Problem
+	25, // 15: braid.v1.ExplainResponse.views:type_name -> braid.v1.ViewPlan
+	26, // 16: braid.v1.ViewPlan.stages:type_name -> braid.v1.StagePlan
+	34, // 17: braid.v1.ViewPlan.broken:type_name -> braid.v1.Problem
+	38, // 18: braid.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
+	34, // 19: braid.v1.DeadLetter.problem:type_name -> braid.v1.Problem
+	27, // 20: braid.v1.ListDeadLettersResponse.letters:type_name -> braid.v1.DeadLetter
+	37, // 21: braid.v1.RetryDeadLettersRequest.timeout:type_name -> google.protobuf.Duration
+	3,  // 22: braid.v1.ControlService.Check:input_type -> braid.v1.CheckRequest
+	5,  // 23: braid.v1.ControlService.Apply:input_type -> braid.v1.ApplyRequest
+	7,  // 24: braid.v1.ControlService.GetStatus:input_type -> braid.v1.GetStatusRequest
+	11, // 25: braid.v1.ControlService.Wait:input_type -> braid.v1.WaitRequest
+	13, // 26: braid.v1.ControlService.Pause:input_type -> braid.v1.PauseRequest
+	15, // 27: braid.v1.ControlService.Resume:input_type -> braid.v1.ResumeRequest
+	17, // 28: braid.v1.ControlService.Delete:input_type -> braid.v1.DeleteRequest
+	19, // 29: braid.v1.ControlService.Snapshot:input_type -> braid.v1.SnapshotRequest
+	21, // 30: braid.v1.ControlService.Tail:input_type -> braid.v1.TailRequest
+	23, // 31: braid.v1.ControlService.Explain:input_type -> braid.v1.ExplainRequest
+	28, // 32: braid.v1.ControlService.ListDeadLetters:input_type -> braid.v1.ListDeadLettersRequest
+	30, // 33: braid.v1.ControlService.RetryDeadLetters:input_type -> braid.v1.RetryDeadLettersRequest
+	32, // 34: braid.v1.ControlService.DiscardDeadLetters:input_type -> braid.v1.DiscardDeadLettersRequest
+	4,  // 35: braid.v1.ControlService.Check:output_type -> braid.v1.CheckResponse
+	6,  // 36: braid.v1.ControlService.Apply:output_type -> braid.v1.ApplyResponse
+	8,  // 37: braid.v1.ControlService.GetStatus:output_type -> braid.v1.GetStatusResponse
+	12, // 38: braid.v1.ControlService.Wait:output_type -> braid.v1.WaitResponse
+	14, // 39: braid.v1.ControlService.Pause:output_type -> braid.v1.PauseResponse
+	16, // 40: braid.v1.ControlService.Resume:output_type -> braid.v1.ResumeResponse
+	18, // 41: braid.v1.ControlService.Delete:output_type -> braid.v1.DeleteResponse
+	20, // 42: braid.v1.ControlService.Snapshot:output_type -> braid.v1.SnapshotResponse
+	22, // 43: braid.v1.ControlService.Tail:output_type -> braid.v1.TailResponse
+	24, // 44: braid.v1.ControlService.Explain:output_type -> braid.v1.ExplainResponse
+	29, // 45: braid.v1.ControlService.ListDeadLetters:output_type -> braid.v1.ListDeadLettersResponse
+	31, // 46: braid.v1.ControlService.RetryDeadLetters:output_type -> braid.v1.RetryDeadLettersResponse
+	33, // 47: braid.v1.ControlService.DiscardDeadLetters:output_type -> braid.v1.DiscardDeadLettersResponse
+	35, // [35:48] is the sub-list for method output_type
+	22, // [22:35] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_braid_v1_control_proto_init() }
@@ -2217,7 +2266,7 @@ func file_braid_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_v1_control_proto_rawDesc), len(file_braid_v1_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   33,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,133 @@
+// Braid is the command line: a gRPC client of the control service.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/status"
+
+	"braid/pkg/api"
+	"braid/pkg/problem"
+	"braid/pkg/rpc"
+)
+
+// The exit codes.
+const (
+	exitProblem     = 1
+	exitUsage       = 2
+	exitUnreachable = 3
+	exitTimeout     = 4
+	exitInterrupted = 130
+)
+
+// errShown ends a command that has already said what is wrong.
+var errShown = errors.New("the problems were shown")
+
+// cli is one run of the command.
+type cli struct {
+	api.ControlServiceClient
+	conn        *grpc.ClientConn
+	address     string
+	json        bool
+	in          io.Reader
+	out, errOut io.Writer
+	// began says that the arguments were accepted.
+	began bool
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	code := (&cli{in: os.Stdin, out: os.Stdout, errOut: os.Stderr}).run(ctx, os.Args[1:])
+	stop()
+	os.Exit(code)
+}
+
+func (c *cli) run(ctx context.Context, args []string) int {
+	root := &cobra.Command{
+		Use:   "braid",
+		Short: "Braid keeps a MongoDB collection equal to a SQL query over live databases",
+		Long: `Braid keeps a MongoDB collection equal to a SQL query over live databases.
+
+BRAID_ADDR names the control service, and BRAID_TOKEN holds its token if it has one.
+Exit codes: 0 done, 1 a problem, 2 wrong usage, 3 control is out of reach, 4 timed out.`,
+		SilenceErrors: true, SilenceUsage: true,
+	}
+	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
+	root.PersistentFlags().StringVar(&c.address, "addr", cmp.Or(os.Getenv("BRAID_ADDR"), "127.0.0.1:7400"), "control's host:port, in place of BRAID_ADDR")
+	root.AddCommand(c.check(), c.apply(), c.status(), c.wait(), c.pause(), c.resume(), c.delete(), c.snapshot(), c.tail(), c.explain(), c.deadLetters())
+	root.SetArgs(args)
+	root.SetOut(c.out)
+	root.SetErr(c.errOut)
+	command, err := root.ExecuteContextC(ctx)
+	if c.conn != nil {
+		defer c.conn.Close()
+	}
+	switch {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil:
+		return exitInterrupted
+	case errors.Is(err, errShown):
+		return exitProblem
+	case !c.began:
+		c.fail(problem.List{problem.New("cli.usage", "%v", err).WithFix("usage: %s; see `%s --help`", command.UseLine(), command.CommandPath())})
+		return exitUsage
+	}
+	problems := c.explainError(err)
+	c.fail(problems)
+	return cmp.Or(map[string]int{"control.unreachable": exitUnreachable, "wait.timeout": exitTimeout}[problems[0].Code], exitProblem)
+}
+
+// command returns a command that takes from least to most arguments and calls control. Those left out are empty.
+func (c *cli) command(use, short string, least, most int, do func(ctx context.Context, args []string) error) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: cobra.RangeArgs(least, most), RunE: func(command *cobra.Command, args []string) error {
+		c.began = true
+		security, err := rpc.SecurityFromEnv()
+		if err != nil {
+			return err
+		}
+		if c.conn, err = security.Dial(c.address); err != nil {
+			return err
+		}
+		c.ControlServiceClient = api.NewControlServiceClient(c.conn)
+		return do(command.Context(), append(args, make([]string, most-len(args))...))
+	}}
+}
+
+func (c *cli) explainError(err error) problem.List {
+	if err = api.FromStatus(err); problem.As(err) != nil {
+		return problem.All(err, "")
+	}
+	s := status.Convert(err)
+	p := problem.New("control.failed", "%s", s.Message())
+	switch {
+	case s.Code() == codes.Unauthenticated:
+		p.Code = "control.unauthenticated"
+	case s.Code() == codes.Unimplemented:
+		p = problem.New("control.unreachable", "the service at %s is not Braid's control", c.address).WithFix("set BRAID_ADDR to control's host:port")
+	case s.Code() == codes.Unavailable && c.conn.GetState() != connectivity.Ready:
+		p = problem.New("control.unreachable", "cannot reach control at %s: %s", c.address, networkCause(s.Message())).
+			WithFix("start it, or set BRAID_ADDR to its host:port")
+	}
+	return problem.List{p}
+}
+
+// networkCause returns the last and plainest part of gRPC's account of a failed connection.
+func networkCause(message string) string {
+	parts := strings.Split(strings.TrimRight(message, `"`), ": ")
+	if cause := parts[len(parts)-1]; cause != "EOF" {
+		return cause
+	}
+	return "it closed the connection (if it uses TLS, set BRAID_TLS_CA)"
+}

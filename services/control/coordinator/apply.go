@@ -1,0 +1,189 @@
+package coordinator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+
+	"braid/pkg/api"
+	"braid/pkg/catalog"
+	"braid/pkg/problem"
+	"braid/pkg/spec"
+	"braid/services/control/pipefile"
+	"braid/services/control/resolve"
+	"braid/services/control/transition"
+)
+
+// proposal is what applying a file would store.
+type proposal struct {
+	// base is the definition that it replaces, and was that one's record. Both are nil for a new pipeline.
+	base        *catalog.Definition
+	was, record *transition.Record
+	places      map[string]problem.Place
+	rows        map[string]int64
+	problems    problem.List
+	changes     []*api.Change
+}
+
+func (p *proposal) unchanged() bool {
+	return p.was != nil && asJSON(p.was.Resolved) == asJSON(p.record.Resolved) && asJSON(p.was.File) == asJSON(p.record.File)
+}
+
+// propose resolves a file. It looks for every problem that those found so far leave room for.
+func (c *Coordinator) propose(ctx context.Context, written *api.PipelineFile) (*proposal, error) {
+	file, problems := pipefile.Parse(written.GetName(), written.GetText(), c.Key)
+	base, was, err := c.current(ctx, file.Name.Value)
+	if err != nil {
+		return nil, err
+	}
+	var previous resolve.Resolved
+	if was != nil && was.Wanted == spec.Deleting {
+		return nil, errDeleting(base.Name)
+	} else if was != nil {
+		previous = was.Resolved
+	}
+	resolved := c.resolver.Resolve(ctx, file, previous)
+	p := &proposal{
+		base: base, was: was, record: &transition.Record{Resolved: resolved.Resolved, File: *file},
+		places: resolved.Places, rows: resolved.Rows, problems: append(problems, resolved.Problems...),
+	}
+	if was != nil && was.File.Partitions != file.Partitions {
+		p.problems = append(p.problems, problem.New("pipeline.partitions", "the pipeline has %d partitions, which cannot change to %d: every key would move", was.File.Partitions, file.Partitions).
+			WithFix("set partitions: %d, or delete the pipeline and apply it anew", was.File.Partitions).At(file.PartitionsAt))
+	}
+	if len(p.problems) == 0 && len(p.record.Pipeline.Units()) == 0 {
+		p.problems = problem.List{resolve.Idle(file)}
+	}
+	p.note(resolved.Notes...)
+	return p, nil
+}
+
+func (p *proposal) note(lines ...string) {
+	for _, line := range lines {
+		p.changes = append(p.changes, &api.Change{Action: transition.Note, What: line})
+	}
+}
+
+// examine tests a proposal's prerequisites and, if all is well, works out its changes.
+func (c *Coordinator) examine(ctx context.Context, p *proposal) error {
+	if p.record.Pipeline.Name != "" {
+		c.checkDatabases(ctx, p)
+		conflicts, err := p.record.Conflicts(c.Cluster.Prefix, c.Catalog.Pipelines(), p.places)
+		if p.problems = append(p.problems, conflicts...); err == nil && len(conflicts) == 0 {
+			err = c.checkTopics(ctx, p)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if p.problems = pipefile.InOrder(p.problems); len(p.problems) > 0 {
+		p.changes = nil
+		return nil
+	}
+	p.changes = append(p.record.Follow(p.was, c.Cluster.Prefix, p.rows), p.changes...)
+	if p.unchanged() {
+		p.changes = nil
+	} else if len(p.changes) == 0 {
+		p.changes = []*api.Change{{Action: transition.Update, What: "the stored file; nothing that runs changes"}}
+	}
+	return nil
+}
+
+// Check implements ControlService.
+func (c *Coordinator) Check(ctx context.Context, request *api.CheckRequest) (*api.CheckResponse, error) {
+	p, err := c.propose(ctx, request.File)
+	if err == nil {
+		err = c.examine(ctx, p)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &api.CheckResponse{Name: p.record.Pipeline.Name, Problems: api.NewProblems(p.problems), Changes: p.changes}, nil
+}
+
+// Apply implements ControlService.
+func (c *Coordinator) Apply(ctx context.Context, request *api.ApplyRequest) (*api.ApplyResponse, error) {
+	response, err := c.apply(ctx, request)
+	for attempt := 1; errors.Is(err, errOvertaken) && attempt < storeAttempts; attempt++ {
+		response, err = c.apply(ctx, request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	left, err := c.cleanUp(ctx, response.Name, request.Abandon)
+	response.Left = api.NewProblems(left)
+	return response, err
+}
+
+func (c *Coordinator) apply(ctx context.Context, request *api.ApplyRequest) (*api.ApplyResponse, error) {
+	p, err := c.propose(ctx, request.File)
+	if err != nil {
+		return nil, err
+	}
+	name := p.record.Pipeline.Name
+	if len(p.problems) == 0 && p.unchanged() {
+		return &api.ApplyResponse{Name: name, Outcome: "unchanged"}, nil
+	}
+	if err := c.examine(ctx, p); err != nil {
+		return nil, err
+	}
+	for _, change := range p.changes {
+		if change.Destructive && !request.AllowDestructive {
+			p.problems = append(p.problems, problem.New("apply.destructive", "applying the file would %s %s", change.Action, change.What).
+				WithFix("if that is meant, apply it with --allow-destructive"))
+		}
+	}
+	if len(p.problems) > 0 {
+		// What looks like another writer's work may be that of the same file, applied a moment ago.
+		if c.Catalog.Pipeline(name) != p.base {
+			return nil, errOvertaken
+		}
+		return nil, p.problems
+	}
+	response := &api.ApplyResponse{Name: name, Outcome: "updated", Changes: p.changes}
+	if p.base == nil {
+		response.Outcome = "created"
+	}
+	return response, c.replace(ctx, p.base, p.record, p.places)
+}
+
+// replace stores a record, provided that base is still the stored one and nothing else has taken what it writes.
+func (c *Coordinator) replace(ctx context.Context, base *catalog.Definition, record *transition.Record, places map[string]problem.Place) error {
+	return c.store(ctx, record.Pipeline.Name, func(d *catalog.Definition, _ *transition.Record) (*transition.Record, error) {
+		if d != base {
+			return nil, errOvertaken
+		}
+		conflicts, err := record.Conflicts(c.Cluster.Prefix, c.Catalog.Pipelines(), places)
+		return record, cmp.Or(err, conflicts.Err())
+	})
+}
+
+// refresh brings a running pipeline up to date with the tables of its databases.
+func (c *Coordinator) refresh(ctx context.Context, name string) error {
+	unlock, err := c.lock(ctx, "refresh "+name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	base, was, err := c.current(ctx, name)
+	if err != nil || base == nil || was.Wanted != spec.Running {
+		return err
+	}
+	resolved := c.resolver.Refresh(ctx, &was.File, was.Resolved)
+	if ctx.Err() != nil || asJSON(resolved.Resolved) == asJSON(was.Resolved) {
+		return ctx.Err()
+	}
+	record := &transition.Record{Resolved: resolved.Resolved, File: was.File, Claims: was.Claims}
+	changes := record.Follow(was, c.Cluster.Prefix, nil)
+	if i := slices.IndexFunc(changes, (*api.Change).GetDestructive); i >= 0 {
+		return problem.New("apply.destructive", "following the databases would %s %s", changes[i].Action, changes[i].What).
+			WithFix("apply the pipeline file with --allow-destructive")
+	}
+	if err := c.replace(ctx, base, record, nil); err != nil && !errors.Is(err, errOvertaken) {
+		return err
+	}
+	slog.Info("followed a change of tables", "pipeline", name)
+	return nil
+}

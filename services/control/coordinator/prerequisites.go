@@ -1,0 +1,159 @@
+package coordinator
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"google.golang.org/grpc"
+
+	"braid/pkg/api"
+	"braid/pkg/bus"
+	"braid/pkg/problem"
+	"braid/pkg/spec"
+	"braid/pkg/stage"
+	"braid/services/control/transition"
+)
+
+// findings is what CheckSource and CheckSink both answer.
+type findings interface {
+	GetProblems() []*api.Problem
+	GetChanges() []string
+	GetClaims() []string
+}
+
+// checkDatabases has every source and sink checked by its service, and notes their claims.
+func (c *Coordinator) checkDatabases(ctx context.Context, p *proposal) {
+	type check struct {
+		unit  spec.Unit
+		call  func(context.Context, *grpc.ClientConn) (findings, error)
+		found findings
+		err   error
+	}
+	var checks []*check
+	stored := asJSON(p.record.Pipeline)
+	for _, s := range p.record.Pipeline.Sources {
+		if s.Kind != spec.Kafka {
+			checks = append(checks, &check{unit: s.Unit(), call: func(ctx context.Context, conn *grpc.ClientConn) (findings, error) {
+				return api.NewCaptureServiceClient(conn).CheckSource(ctx, &api.CheckSourceRequest{PipelineJson: stored, Source: s.Name})
+			}})
+		}
+	}
+	for _, s := range p.record.Pipeline.Sinks {
+		checks = append(checks, &check{unit: s.Unit(), call: func(ctx context.Context, conn *grpc.ClientConn) (findings, error) {
+			return api.NewSinkServiceClient(conn).CheckSink(ctx, &api.CheckSinkRequest{PipelineJson: stored, Sink: s.Name})
+		}})
+	}
+	var calls sync.WaitGroup
+	for _, k := range checks {
+		calls.Go(func() { k.found, k.err = askService(ctx, c, k.unit.Service, k.call) })
+	}
+	calls.Wait()
+	p.record.Claims = map[string][]string{}
+	for _, k := range checks {
+		problems := about(k.unit.Name, k.err)
+		if k.err == nil {
+			for _, found := range k.found.GetProblems() {
+				problems = append(problems, about(k.unit.Name, found.Err())...)
+			}
+			for _, line := range k.found.GetChanges() {
+				p.note(k.unit.Name + ": " + line)
+			}
+			p.record.Claims[k.unit.Name] = k.found.GetClaims()
+		}
+		for _, found := range problems {
+			p.problems = append(p.problems, found.At(p.places[k.unit.Name]))
+		}
+	}
+}
+
+// checkTopics tests that the topics which the pipeline does not have yet can be its own.
+func (c *Coordinator) checkTopics(ctx context.Context, p *proposal) error {
+	var owned []string
+	if p.was != nil {
+		owned = p.was.Owned(c.Cluster.Prefix)
+	}
+	var all, missing []bus.Topic
+	var names []string
+	for _, t := range transition.Written(&p.record.Pipeline, c.Cluster.Prefix) {
+		all, names = append(all, stage.TopicOf(t)), append(names, t.Name)
+	}
+	existing, err := c.Cluster.Describe(ctx, names...)
+	for _, t := range all {
+		if info, exists := existing[t.Name]; !exists {
+			missing = append(missing, t)
+		} else if err == nil && !slices.Contains(owned, t.Name) {
+			err = c.checkAdoptable(ctx, p, t, info)
+		}
+	}
+	found := problem.As(err)
+	if found == nil {
+		return err
+	}
+	if found.Code == "kafka.denied" {
+		found = found.WithFix("%s", c.grants(&p.record.Pipeline, missing, names))
+	}
+	p.problems = append(p.problems, found.At(p.record.File.Name.Place))
+	return nil
+}
+
+// checkAdoptable accepts a topic that exists only if an administrator seems to have made it for Braid.
+func (c *Coordinator) checkAdoptable(ctx context.Context, p *proposal, want bus.Topic, info bus.TopicInfo) error {
+	ends, err := c.Cluster.Ends(ctx, bus.Start(want.Name, info.All()...).Partitions()...)
+	if err != nil {
+		return err
+	}
+	retentions, err := c.Cluster.Retentions(ctx, want.Name)
+	if err != nil {
+		return err
+	}
+	refusal := problem.New("topic.foreign", "topic %s exists, and Braid did not make it", want.Name).At(p.places[want.Name])
+	switch {
+	case bus.Offsets{}.Behind(ends) > 0:
+		p.problems = append(p.problems, refusal.WithFix("it has been written to: choose another name or topic_prefix, or delete the topic"))
+	case info.Partitions != want.Partitions || retentions[want.Name].Policy != policy(want):
+		p.problems = append(p.problems, refusal.WithFix("choose another name or topic_prefix; if it is meant for Braid, make it with %s", topicSettings(want)))
+	default:
+		p.note("topic " + want.Name + " exists and is empty: it becomes the pipeline's, and is deleted with it")
+	}
+	return nil
+}
+
+func policy(t bus.Topic) string {
+	if t.Expires {
+		return "delete"
+	}
+	return "compact"
+}
+
+func topicSettings(t bus.Topic) string {
+	return fmt.Sprintf("--partitions %d --config cleanup.policy=%s --config max.message.bytes=%d", t.Partitions, policy(t), bus.MaxRecord+1<<20)
+}
+
+// grants words what a Kafka administrator has to do for a pipeline.
+func (c *Coordinator) grants(p *spec.Pipeline, missing []bus.Topic, written []string) string {
+	lines := []string{"have an administrator run these, with --bootstrap-server and Braid's principal:"}
+	for _, t := range missing {
+		lines = append(lines, "kafka-topics.sh --create --topic "+t.Name+" "+topicSettings(t))
+	}
+	allow := func(resources string, operations ...string) {
+		lines = append(lines, "kafka-acls.sh --add --allow-principal PRINCIPAL --operation "+strings.Join(operations, " --operation ")+" "+resources)
+	}
+	internal := c.Cluster.Prefix + "."
+	allow("--resource-pattern-type prefixed --topic "+internal, "Read", "Write", "Create", "Delete", "DescribeConfigs")
+	allow("--resource-pattern-type prefixed --group "+internal, "Read", "Delete")
+	allow("--resource-pattern-type prefixed --transactional-id "+internal, "Write")
+	for _, name := range written {
+		if !strings.HasPrefix(name, internal) {
+			allow("--topic "+name, "Read", "Write", "Delete", "DescribeConfigs")
+		}
+	}
+	for _, t := range p.Topics() {
+		if t.Foreign {
+			allow("--topic "+t.Name, "Read", "DescribeConfigs")
+		}
+	}
+	return strings.Join(lines, "\n")
+}

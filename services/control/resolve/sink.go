@@ -1,0 +1,110 @@
+package resolve
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"braid/pkg/problem"
+	"braid/pkg/spec"
+	"braid/pkg/sql"
+	"braid/services/control/pipefile"
+)
+
+// feed is what a sink reads: a view, a table, or neither if a mistake was reported.
+type feed struct {
+	view  *view
+	table *table
+}
+
+// bindSinks finds what each sink reads.
+func (s *resolution) bindSinks(ctx context.Context) []feed {
+	feeds := make([]feed, len(s.file.Sinks))
+	for i, sink := range s.file.Sinks {
+		if sink.From.Value == "" {
+			continue
+		}
+		var err error
+		feeds[i], err = s.findFeed(ctx, sink.From)
+		if s.report(sink.From.Place, err); feeds[i].table != nil {
+			feeds[i].table.Whole = true
+		}
+	}
+	return feeds
+}
+
+func (s *resolution) findFeed(ctx context.Context, from pipefile.Text) (feed, error) {
+	parts, err := splitName(from.Value)
+	if err != nil {
+		return feed{}, err
+	}
+	if src := s.sourceOf(parts); src != nil && !src.usable() {
+		return feed{}, nil
+	} else if src != nil && src.Kind == spec.Kafka {
+		parts = []sql.Name{parts[0], src.mention(parts[1:])}
+	}
+	names, owners := s.candidates()
+	i := slices.IndexFunc(owners, func(c candidate) bool { return c.view != nil && strings.EqualFold(c.view.Name.Value, from.Value) })
+	if i < 0 {
+		i, err = pick("view, table or topic", from, parts, names)
+	}
+	for j := 0; err != nil && j < len(names); j++ {
+		if s.topicName(names[j], owners[j]) == from.Value {
+			i, err = j, nil
+		}
+	}
+	switch {
+	case err != nil:
+		return s.foreignFeed(ctx, from, err)
+	case owners[i].view != nil:
+		return feed{view: owners[i].view}, nil
+	}
+	return feed{table: owners[i].source.table(names[i][1:], from.Place)}, nil
+}
+
+// topicName returns the usual name of a candidate's topic.
+func (s *resolution) topicName(name []string, owner candidate) string {
+	switch {
+	case owner.view != nil:
+		return s.Pipeline.Name + "." + name[0]
+	case owner.source.Kind == spec.Kafka:
+		return name[1]
+	}
+	return cmp.Or(owner.source.TopicPrefix, s.Pipeline.Name+"."+name[0]) + "." + strings.Join(name[1:], ".")
+}
+
+// foreignFeed takes from as a topic that the file does not mention, and returns unknown if there is none.
+func (s *resolution) foreignFeed(ctx context.Context, from pipefile.Text, unknown error) (feed, error) {
+	partitions, _, err := s.describeTopic(ctx, from.Value)
+	if was, found := s.previousTopic(from.Value); err != nil || partitions == 0 || found && !was.Foreign {
+		return feed{}, cmp.Or(err, unknown)
+	}
+	if len(s.sources) == 0 || s.sources[len(s.sources)-1].Name.Value != Topics {
+		s.sources = append(s.sources, &source{Source: pipefile.Source{Name: pipefile.Text{Value: Topics}, Kind: spec.Kafka}})
+	}
+	return feed{table: s.sources[len(s.sources)-1].table([]string{from.Value}, from.Place)}, nil
+}
+
+func (s *resolution) addSinks(feeds []feed) {
+	for i, written := range s.file.Sinks {
+		sink := spec.Sink{
+			Name: written.Name.Value, Kind: written.Kind, Connection: written.Connection, Database: written.Database,
+			Collection: written.Collection, Adopt: written.Adopt, DropSubMilliseconds: written.DropSubMilliseconds,
+		}
+		if f := feeds[i]; f.view != nil && f.view.fault == nil {
+			sink.From = f.view.planned.Topic().Name
+		} else if f.table != nil && f.table.ready {
+			sink.From = f.table.Topic.Name
+		}
+		if s.Places[sink.Unit().Name] = written.Name.Place; sink.From != "" && !written.Unusable {
+			s.Pipeline.Sinks = append(s.Pipeline.Sinks, sink)
+		}
+	}
+}
+
+// Idle is the problem of a file that resolves to nothing to run.
+func Idle(file *pipefile.File) *problem.Error {
+	return problem.New("file.idle", "the pipeline has nothing to do").
+		WithFix("add a source and list its tables, or add a view or a sink").At(file.Name.Place)
+}
