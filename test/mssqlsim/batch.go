@@ -288,6 +288,9 @@ func (se *session) setOption(node ast.Statement) bool {
 	case *ast.SetCommandStatement:
 		for _, command := range n.Commands {
 			set := as[*ast.GeneralSetCommand](command)
+			if set.CommandType == "DeadlockPriority" {
+				continue // the victim is always the session that closes the cycle
+			}
 			refuseIf(set.CommandType != "LockTimeout", set.CommandType)
 			wait := time.Duration(se.compiler().expr(set.Parameter).to(tInt).eval().(int64)) * time.Millisecond
 			if se.lockTimeout = nil; wait >= 0 {

@@ -182,7 +182,11 @@ func (in *instance) choose(a arguments) {
 	}
 }
 
+// capturedType is a column's type in a change table, whose text is in the database's code page.
 func capturedType(t sqlType) sqlType {
+	if t.utf8() {
+		t.collation = ""
+	}
 	if t.kind == kRowversion {
 		return wireType(t)
 	}

@@ -129,6 +129,9 @@ func (in *instance) write(at []byte, command int64, ch change) {
 			if !withheld {
 				r[firstCaptured+i] = source[col.slot]
 			}
+			if col.typ.utf8() {
+				r[firstCaptured+i] = cast(r[firstCaptured+i], col.typ, capturedType(col.typ))
+			}
 		}
 		in.changeTable.indexes[0].load(r)
 	}
@@ -157,7 +160,7 @@ func (in *instance) follow(columns []*column) (retyped bool) {
 				rows[j] = slices.Clone(r)
 				rows[j][slot] = cast(r[slot], old.typ, now.typ)
 			}
-			in.changeTable.columns[slot-1].typ, retyped = now.typ, true
+			in.changeTable.columns[slot-1].typ, retyped = capturedType(now.typ), true
 			in.changeTable.reload(rows)
 		}
 		in.captured[i] = &now

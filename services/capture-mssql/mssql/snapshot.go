@@ -1,0 +1,169 @@
+package mssql
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"braid/pkg/capture"
+	"braid/pkg/problem"
+	"braid/pkg/row"
+)
+
+// maxParameters stays well under the server's 2,100, and keeps a lookup cheap to plan.
+const maxParameters = 500
+
+// yielding makes Braid, and not the application, the victim of any deadlock between them.
+const yielding = "SET DEADLOCK_PRIORITY LOW; "
+
+// keyRange is the keys that follow a key, or a prefix of one, up to a value of the first column.
+type keyRange struct {
+	after   row.Row   // empty: from the start
+	through row.Value // NULL: to the end
+}
+
+func (r keyRange) encode() capture.Range { return row.Append(row.Append(nil, r.through), r.after...) }
+
+func decodeRange(b capture.Range) keyRange {
+	values := row.Decode(nil, b)
+	return keyRange{after: values[1:], through: values[0]}
+}
+
+// reader reads a table as it is defined at the time of one call.
+type reader struct {
+	*source
+	decoder
+	name capture.TableName
+	key  []column // in the order of the index
+}
+
+func (s *source) reader(ctx context.Context, table int) (*reader, error) {
+	schema := s.tables[table].Topic.Schema
+	r := &reader{source: s, name: capture.NameOf(s.tables[table])}
+	r.decoder = decoder{table: r.name.String(), wanted: schema.Columns}
+	columns, err := s.columns(ctx, r.name)
+	if err != nil {
+		return nil, err
+	}
+	if len(columns) == 0 {
+		return nil, tableMissing(r.name)
+	}
+	for i, wanted := range schema.Columns {
+		c, ok := named(columns, wanted.Name)
+		if !ok {
+			return nil, problem.New("mssql.column_missing", "table %s no longer has column %s", r.name, wanted.Name).
+				WithFix("apply the pipeline without that column")
+		}
+		r.add(i, c)
+	}
+	r.key = primaryKey(columns)
+	if len(r.key) != len(schema.Key) || slices.ContainsFunc(r.key, func(c column) bool { return row.Index(schema.Key, c.name) < 0 }) {
+		r.key = nil
+		for _, k := range schema.Key {
+			c, _ := named(columns, k.Name)
+			c.descending = false
+			r.key = append(r.key, c)
+		}
+	}
+	return r, nil
+}
+
+// run passes a query's rows to each, and returns the last of them and their count.
+func (r *reader) run(ctx context.Context, q *statement, each capture.RowFunc) (last row.Row, count int, stopped bool, err error) {
+	last = make(row.Row, len(r.wanted))
+	err = r.each(ctx, q, func() bool {
+		count++
+		stopped = !each(last, r.decode(last))
+		return !stopped
+	}, r.targets()...)
+	if err != nil {
+		err = fmt.Errorf("read %s: %w", r.name, err)
+	}
+	return last, count, stopped, err
+}
+
+// Split cuts a table whose key starts with an integer at even distances. Any other is one range.
+func (s *source) Split(ctx context.Context, table int, _ string, n int) ([]capture.Range, error) {
+	r, err := s.reader(ctx, table)
+	if err != nil {
+		return nil, err
+	}
+	first := r.key[0]
+	kind := first.rowType().Kind
+	var low, high int64
+	if n > 1 && kind.IsInt() && !first.nullable && !first.descending {
+		from := "(" + quote(first.name) + ") FROM " + quoteTable(r.name)
+		if err := s.one(ctx, query(yielding).add("SELECT ISNULL((SELECT MIN", from, "), 0), ISNULL((SELECT MAX", from, "), 0)"), &low, &high); err != nil {
+			return nil, fmt.Errorf("split %s: %w", r.name, err)
+		}
+	}
+	var ranges []capture.Range
+	var next keyRange
+	step := uint64(max(high, low)-low) / uint64(max(n, 1))
+	for i := 1; i < n && step > 0; i++ {
+		next.through = row.NewInt(kind, low+int64(step*uint64(i)))
+		ranges, next = append(ranges, next.encode()), keyRange{after: row.Row{next.through}}
+	}
+	return append(ranges, next.encode()), nil
+}
+
+// Read runs at READ COMMITTED, which locks a row only while reading it. NOLOCK could skip rows.
+func (s *source) Read(ctx context.Context, table int, encoded capture.Range, limit int, each capture.RowFunc) (capture.Range, error) {
+	r, err := s.reader(ctx, table)
+	if err != nil {
+		return nil, err
+	}
+	bounds := decodeRange(encoded)
+	q := query(yielding)
+	var marks []mark
+	var order []string
+	for i, c := range r.key {
+		name := "t." + quote(c.name)
+		if i < len(bounds.after) {
+			marks = append(marks, mark{name, c.parameter(q, bounds.after[i]), c.descending})
+		}
+		if c.descending {
+			name += " DESC"
+		}
+		order = append(order, name)
+	}
+	var through string
+	if !bounds.through.IsNull() {
+		through = "t." + quote(r.key[0].name) + " <= " + r.key[0].parameter(q, bounds.through)
+	}
+	q.add("SELECT TOP (", q.bind(limit), ") ", r.selectList(), " FROM ", quoteTable(r.name), " t WHERE ",
+		cmp.Or(past(marks, through), through, "1 = 1"), " ORDER BY ", strings.Join(order, ", "))
+	last, count, stopped, err := r.run(ctx, q, each)
+	if err != nil || count < limit && !stopped {
+		return nil, err
+	}
+	bounds.after = nil
+	for _, c := range r.key {
+		bounds.after = append(bounds.after, last[row.Index(r.wanted, c.name)])
+	}
+	return bounds.encode(), nil
+}
+
+func (s *source) Lookup(ctx context.Context, table int, keys []row.Row, each capture.RowFunc) error {
+	r, err := s.reader(ctx, table)
+	if err != nil {
+		return err
+	}
+	keyColumns := s.tables[table].Topic.Schema.Key
+	for batch := range slices.Chunk(keys, max(maxParameters/len(r.key), 1)) {
+		q := query(yielding).add("SELECT ", r.selectList(), " FROM ", quoteTable(r.name), " t WHERE ")
+		alternatives, terms := make([]string, len(batch)), make([]string, len(r.key))
+		for i, key := range batch {
+			for j, c := range r.key {
+				terms[j] = mark{column: "t." + quote(c.name), value: c.parameter(q, key[row.Index(keyColumns, c.name)])}.at()
+			}
+			alternatives[i] = "(" + strings.Join(terms, " AND ") + ")"
+		}
+		if _, _, stopped, err := r.run(ctx, q.add(strings.Join(alternatives, " OR ")), each); err != nil || stopped {
+			return err
+		}
+	}
+	return nil
+}
