@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"braid/pkg/problem"
 	"braid/pkg/secret"
@@ -36,9 +37,18 @@ func Parse(name, text string, key secret.Key) (*File, problem.List) {
 		r.report(r.start(), "file.too_large", fmt.Sprintf("the file has more than %d bytes", MaxSize), "split the pipeline")
 		return f, r.problems
 	}
-	text = lineEnds.Replace(strings.TrimPrefix(text, "\ufeff"))
-	r.lines = strings.Split(text, "\n")
-	if root := r.tree(text); r.expect(root, mapping, "a pipeline file", "name:, sources:, views: and sinks:, each on its own line") {
+	r.lines = strings.Split(lineEnds.Replace(strings.TrimPrefix(text, "\ufeff")), "\n")
+	for i, line := range r.lines {
+		if column := slices.Index([]rune(line), utf8.RuneError); column >= 0 {
+			r.report(problem.Place{File: name, Line: i + 1, Column: column + 1}, "file.encoding", "the text here is not UTF-8", "save the file as UTF-8")
+			return f, r.problems
+		}
+		// YAML allows a blank line to start with a tab, and the library does not.
+		if strings.HasPrefix(line, "\t") && strings.TrimSpace(line) == "" {
+			r.lines[i] = ""
+		}
+	}
+	if root := r.tree(strings.Join(r.lines, "\n")); r.expect(root, mapping, "a pipeline file", "name:, sources:, views: and sinks:, each on its own line") {
 		r.pipeline(f, root)
 	}
 	return f, InOrder(r.problems)

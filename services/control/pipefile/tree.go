@@ -77,6 +77,9 @@ func (r *reader) tree(text string) (root *node) {
 			r.report(n.Place, "file.documents", "a second YAML document starts here", "keep one pipeline in a file")
 		}
 	}
+	if r.dangling {
+		return nil
+	}
 	if root.size > MaxSize {
 		r.report(r.start(), "file.too_large", fmt.Sprintf("the file's aliases expand to more than %d bytes", MaxSize), "repeat less, or split the pipeline")
 		return nil
@@ -125,7 +128,7 @@ func (r *reader) syntax(err error) {
 		at.Column, what, fix = strings.Index(indent, "\t")+1, "the line is indented with a tab", "indent with spaces"
 	case strings.Contains(line, " ${"):
 		fix = `put a value that has braces in quotes: "${BRAID_SECRET_NAME}"`
-	case strings.Count(line, ": ") > 1 && !strings.Contains(line, "{"):
+	case strings.Count(line, ": ") > 1 && strings.HasPrefix(what, "mapping value"):
 		fix = `put a value that has ": " in quotes, or write it as a block after "|"`
 	}
 	r.report(at, "file.syntax", "this is not valid YAML: "+what, fix)
@@ -155,7 +158,7 @@ func (r *reader) convert(from ast.Node) *node {
 		if anchored := r.anchors[from.Value.GetToken().Value]; anchored != nil {
 			return anchored
 		}
-		n.kind = empty
+		r.dangling = true
 		r.report(n.Place, "file.alias", "this alias has no anchor before it", "define it with &name, or put a value that starts with * in quotes")
 	case *ast.NullNode:
 		n.kind = empty
@@ -173,9 +176,25 @@ func (r *reader) convert(from ast.Node) *node {
 	default:
 		t := from.GetToken()
 		n.Value, n.style = t.Value, map[token.Type]rune{token.SingleQuoteType: '\'', token.DoubleQuoteType: '"'}[t.Type]
+		if n.style == 0 {
+			n.Place.Column = startOfPlain(n.Value, r.lines[n.Place.Line-1], n.Place.Column)
+		}
 	}
 	n.size += len(n.Value) + 1
 	return n
+}
+
+// startOfPlain corrects the library's column, which is too far right by any spaces that end the line.
+func startOfPlain(value, line string, column int) int {
+	trailing := len(line) - len(strings.TrimRight(line, " \t"))
+	if trailing == 0 || trailing >= column {
+		return column
+	}
+	chars := []rune(line[:len(line)-trailing])
+	if start := column - trailing; start <= len(chars) && strings.HasPrefix(value, string(chars[start-1:])) {
+		return start
+	}
+	return column
 }
 
 func (n *node) count(child *node) *node {

@@ -27,6 +27,8 @@ type reader struct {
 	problems problem.List
 	// merged bounds the work that merge keys have caused.
 	merged int
+	// dangling says that an alias has no anchor, so the values cannot be known.
+	dangling bool
 }
 
 func (r *reader) report(at problem.Place, code, what, fix string) {

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
@@ -148,7 +149,7 @@ func Spell(columns []row.Column) []string {
 
 // KeyText gives a topic's key for a message.
 func KeyText(t spec.Topic) string {
-	text := "(" + strings.Join(Spell(t.Schema.Key), ", ") + ")"
+	text := "(" + cmp.Or(strings.Join(Spell(t.Schema.Key), ", "), "none") + ")"
 	if t.Stream {
 		text += " of a stream"
 	}

@@ -230,6 +230,10 @@ func (c *comparison) view(was, now *spec.View) {
 	}
 }
 
+func sameTarget(a, b *spec.Sink) bool {
+	return reflect.DeepEqual(a.Connection, b.Connection) && a.Database == b.Database && a.Collection == b.Collection
+}
+
 func (c *comparison) sink(was, now *spec.Sink) {
 	switch {
 	case now == nil:
@@ -237,14 +241,9 @@ func (c *comparison) sink(was, now *spec.Sink) {
 		c.tearDown(was.Unit(), Chore{Sink: was.Name})
 	case was == nil:
 		c.add(Create, "sink %s, from topic %s to %s.%s", now.Name, now.From, now.Database, now.Collection)
-	case c.moved(was.Unit()):
+	case !sameTarget(was, now) && c.moved(was.Unit()):
 		c.add(Copy, "sink %s to its new target %s.%s; the data in the old one stays", now.Name, now.Database, now.Collection)
-		chore := Chore{Sink: was.Name}
-		if reflect.DeepEqual(was.Connection, now.Connection) {
-			// The new target's checkpoints may be kept in the same place, so it waits for the tear-down.
-			chore.Units = []spec.Unit{was.Unit()}
-		}
-		c.tearDown(was.Unit(), chore)
+		c.tearDown(was.Unit(), Chore{Sink: was.Name})
 	case was.From != now.From || slices.Contains(c.remade, now.From):
 		rekeyed := !resolve.SameKey(c.was.Pipeline.Topic(was.From), c.now.Pipeline.Topic(now.From))
 		c.add(Rewrite, "sink %s is loaded again from topic %s", now.Name, now.From).Destructive = rekeyed
