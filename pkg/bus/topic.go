@@ -111,7 +111,7 @@ func (c *Cluster) Ensure(ctx context.Context, topics ...Topic) (map[string]Topic
 		if time.Now().After(deadline) {
 			return nil, fmt.Errorf("topic %s has not appeared in Kafka", missing[0].Name)
 		}
-		if _, err := call(ctx, c, "create topics", func(ctx context.Context) (bool, error) { return true, c.create(ctx, missing) }); err != nil {
+		if _, err := call(ctx, c, "create topics", func(ctx context.Context) (bool, error) { return true, c.create(ctx, missing, false) }); err != nil {
 			return nil, err
 		}
 		if err := Sleep(ctx, 10*time.Millisecond); err != nil {
@@ -120,7 +120,13 @@ func (c *Cluster) Ensure(ctx context.Context, topics ...Topic) (map[string]Topic
 	}
 }
 
-func (c *Cluster) create(ctx context.Context, topics []Topic) error {
+// Rehearse returns the error that making the topics would give, and makes none.
+func (c *Cluster) Rehearse(ctx context.Context, topics ...Topic) error {
+	_, err := call(ctx, c, "test creating topics", func(ctx context.Context) (bool, error) { return true, c.create(ctx, topics, true) })
+	return err
+}
+
+func (c *Cluster) create(ctx context.Context, topics []Topic, validateOnly bool) error {
 	cluster, err := c.admin.DescribeCluster(ctx, requestTimeout)
 	if err != nil {
 		return err
@@ -138,7 +144,7 @@ func (c *Cluster) create(ctx context.Context, topics []Topic) error {
 			"min.insync.replicas": strconv.Itoa(max(1, replicas-1)),
 		}}
 	}
-	results, err := c.admin.CreateTopics(ctx, specs, requestTimeout, kafka.SetAdminOperationTimeout(timeout))
+	results, err := c.admin.CreateTopics(ctx, specs, requestTimeout, kafka.SetAdminOperationTimeout(timeout), kafka.SetAdminValidateOnly(validateOnly))
 	return firstError(results, err, kafka.ErrTopicAlreadyExists)
 }
 
