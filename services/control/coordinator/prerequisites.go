@@ -88,6 +88,9 @@ func (c *Coordinator) checkTopics(ctx context.Context, p *proposal) error {
 			err = c.checkAdoptable(ctx, p, t, info)
 		}
 	}
+	if err == nil && len(missing) > 0 {
+		err = c.Cluster.Rehearse(ctx, missing...)
+	}
 	found := problem.As(err)
 	if found == nil {
 		return err

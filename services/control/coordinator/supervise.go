@@ -22,9 +22,6 @@ import (
 )
 
 const (
-	// schemaChanged is the code with which a source asks for its tables to be looked up again.
-	schemaChanged = "source.schema_changed"
-
 	idleEvery = time.Second
 	// The supervisor looks more often while someone waits, and for a while after any change.
 	eagerEvery, eagerFor = 100 * time.Millisecond, 5 * time.Second
@@ -32,6 +29,11 @@ const (
 	retryEvery  = 5 * time.Second
 	retireAfter = time.Minute
 )
+
+// asksForRefresh reports whether a unit's problem is that the stored spec is out of date.
+func asksForRefresh(code string) bool {
+	return code == "source.schema_changed" || code == "view.replan"
+}
 
 // supervisor runs jobs in the background, so that a slow one holds up no other.
 type supervisor struct {
@@ -87,18 +89,16 @@ func (s *supervisor) start(ctx context.Context, job string, rest time.Duration, 
 }
 
 func (s *supervisor) look(ctx context.Context) {
-	all, capturing := []string{spec.Control}, []string{}
+	all, followed := []string{spec.Control}, []string{}
 	for _, d := range s.Catalog.Pipelines() {
-		all = append(all, services(d.Units())...)
-		for _, source := range d.Sources {
-			if d.State == spec.Running && source.Kind != spec.Kafka {
-				capturing = append(capturing, source.Unit().Service)
-			}
+		if all = append(all, services(d.Units())...); d.State == spec.Running {
+			withoutSinks := spec.Pipeline{Sources: d.Sources, Views: d.Views}
+			followed = append(followed, services(withoutSinks.Units())...)
 		}
 		s.start(ctx, "look after pipeline "+d.Name, retryEvery, func() error { return s.lookAfter(ctx, d) })
 	}
-	for _, m := range s.fleet.Members(capturing...) {
-		s.start(ctx, "follow "+m.Address, eagerEvery/2, func() error { return s.followSources(ctx, m) })
+	for _, m := range s.fleet.Members(followed...) {
+		s.start(ctx, "follow "+m.Address, eagerEvery/2, func() error { return s.follow(ctx, m) })
 	}
 	s.start(ctx, "retire dead replicas", retireAfter/6, func() error { return s.retire(ctx, all) })
 }
@@ -119,11 +119,11 @@ func (s *supervisor) lookAfter(ctx context.Context, d *catalog.Definition) error
 	return err
 }
 
-// followSources gives the sources of one capture replica what they ask for.
-func (s *supervisor) followSources(ctx context.Context, m catalog.Member) error {
+// follow gives the sources and views of one replica what they ask for.
+func (s *supervisor) follow(ctx context.Context, m catalog.Member) error {
 	only := []catalog.Member{m}
 	for _, u := range fleet.All(ctx, s.fleet, only, replicaPatience, fleet.ListUnits(""), nil)[0].Value {
-		if u.Problem.GetCode() == schemaChanged {
+		if asksForRefresh(u.Problem.GetCode()) {
 			s.start(ctx, "follow the tables of pipeline "+u.Pipeline, idleEvery, func() error { return s.refresh(ctx, u.Pipeline) })
 		}
 		for _, t := range u.Tables {

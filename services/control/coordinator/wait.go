@@ -177,7 +177,7 @@ func (f *flush) unit(ctx context.Context, pipeline string, u *unitFlush) error {
 				u.refusal = a.Err
 			}
 			return false, nil
-		case p.Code == schemaChanged:
+		case asksForRefresh(p.Code):
 			if changedAt = cmp.Or(changedAt, time.Now()); time.Since(changedAt) < schemaPatience {
 				return false, f.refresh(ctx, pipeline)
 			}

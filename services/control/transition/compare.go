@@ -28,7 +28,7 @@ type comparison struct {
 	changes  []*api.Change
 	// kafka gathers what is to be removed from Kafka.
 	kafka Chore
-	// remade are the topics that are deleted and filled again.
+	// remade are the topics whose records are no longer what they were. The pipeline's own are deleted and filled again.
 	remade []string
 }
 
@@ -54,7 +54,7 @@ func (r *Record) Follow(was *Record, prefix string, rows map[string]int64) []*ap
 		}
 	}
 	for _, u := range was.Pipeline.Units() {
-		if !slices.Contains(r.Pipeline.Units(), u) {
+		if !slices.Contains(r.Pipeline.Units(), u) && !slices.Contains(c.kafka.Units, u) {
 			c.kafka.Units = append(c.kafka.Units, u)
 		}
 	}
@@ -124,7 +124,7 @@ func (c *comparison) source(was, now *spec.Source) {
 	if now != nil {
 		name, tablesNow = now.Name, now.Tables
 	}
-	pair(tablesWere, tablesNow, func(t spec.Table) string { return t.Topic.Name }, func(was, now *spec.Table) { c.table(name, was, now) })
+	pair(tablesWere, tablesNow, func(t spec.Table) string { return t.Topic.Name + " " + t.String() }, func(was, now *spec.Table) { c.table(name, was, now) })
 }
 
 // leaveSource cleans up after a source that is removed, or no longer reads the log that it did.
@@ -160,6 +160,7 @@ func (c *comparison) table(source string, was, now *spec.Table) {
 	if now == nil {
 		if !was.Topic.Foreign {
 			c.add(Remove, "table %s.%s, and its topic %s", source, was, was.Topic.Name).Destructive = was.Whole
+			c.remade = append(c.remade, was.Topic.Name) // even if something else takes its name
 		}
 		return
 	}
@@ -174,6 +175,9 @@ func (c *comparison) table(source string, was, now *spec.Table) {
 	case now.Topic.Foreign:
 		if !reflect.DeepEqual(was.Topic, now.Topic) {
 			c.add(Update, "how topic %s is read", now.Name)
+		}
+		if !resolve.SameKey(was.Topic, now.Topic) || was.Topic.Key != now.Topic.Key {
+			c.remade = append(c.remade, now.Name)
 		}
 	case was == nil:
 		c.add(Copy, "%s%s to topic %s, with %s", title, size, now.Topic.Name, columns(now))
@@ -211,10 +215,33 @@ func (c *comparison) remake(title string, was, now spec.Topic) bool {
 	return true
 }
 
+// innerStages drops what a view has derived from a topic that is made again, and
+// says when totals over a stream, which cannot be worked out from the old ones, start over.
+func (c *comparison) innerStages(was, now *spec.View) {
+	stale := slices.ContainsFunc(was.Stages, func(s spec.Stage) bool { return overlap(s.Inputs, c.remade) })
+	var kept []string
+	for i, s := range was.Stages[:len(was.Stages)-1] {
+		if stale {
+			c.remade, c.kafka.Units = append(c.remade, s.Output.Name), append(c.kafka.Units, was.Unit(i))
+		} else {
+			kept = append(kept, s.Output.Name)
+		}
+	}
+	if now.Broken == nil && slices.ContainsFunc(now.Stages[:len(now.Stages)-1], func(s spec.Stage) bool {
+		return !s.Output.Stream && c.now.Pipeline.Topic(s.Inputs[0]).Stream && !slices.Contains(kept, s.Output.Name)
+	}) {
+		c.add(Note, "view %s aggregates a stream: its totals start again from the oldest record that Kafka still holds", now.Name)
+	}
+}
+
 func (c *comparison) view(was, now *spec.View) {
+	if was != nil && now != nil {
+		c.innerStages(was, now)
+	}
 	switch {
 	case now == nil:
 		c.add(Remove, "view %s, and its topic %s", was.Name, was.Topic().Name).Destructive = true
+		c.remade = append(c.remade, was.Topic().Name)
 	case was == nil:
 		c.add(Create, "view %s in topic %s, with key %s", now.Name, now.Topic().Name, resolve.KeyText(now.Topic()))
 	case c.remake("view "+now.Name, was.Topic(), now.Topic()):
