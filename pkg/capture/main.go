@@ -2,14 +2,99 @@ package capture
 
 import (
 	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
 
+	"braid/pkg/api"
+	"braid/pkg/bus"
+	"braid/pkg/problem"
+	"braid/pkg/secret"
 	"braid/pkg/service"
+	"braid/pkg/spec"
+	"braid/pkg/stage"
 )
 
 // Main runs a capture service and exits. Its name is "capture-" and the kind of source.
 func Main(name, port string, driver Driver) {
-	service.Main(name, port, func(context.Context, *service.Service) (service.Work, error) {
-		_ = driver
-		return func(ctx context.Context) error { <-ctx.Done(); return nil }, nil
+	service.Main(name, port, func(_ context.Context, s *service.Service) (service.Work, error) {
+		e := &engine{service: s, driver: driver}
+		host := stage.NewHost(s, e)
+		api.RegisterCaptureServiceServer(s.Server, &server{engine: e, host: host})
+		return host.Run, nil
 	})
+}
+
+// engine runs the sources of one kind.
+type engine struct {
+	service *service.Service
+	driver  Driver
+}
+
+// Units implements stage.Engine.
+func (e *engine) Units(p *spec.Pipeline) []stage.Unit {
+	var units []stage.Unit
+	for _, source := range p.Sources {
+		if source.Unit().Service != e.service.Name {
+			continue
+		}
+		positions := p.PositionTopic(e.service.Cluster.Prefix, source)
+		writes := []bus.Topic{{Name: positions, Partitions: 1}}
+		for _, t := range source.Tables {
+			writes = append(writes, stage.TopicOf(t.Topic))
+		}
+		units = append(units, stage.Unit{
+			Unit: source.Unit(), Config: source, Writes: writes, Shared: positions,
+			NewWorker: func(task *stage.Task) stage.Worker { return newWorker(e, task, source) },
+		})
+	}
+	return units
+}
+
+// with opens a source for the length of f, and keeps its password out of any error. p may be nil.
+func (e *engine) with(ctx context.Context, p *spec.Pipeline, source spec.Source, f func(Source) error) error {
+	url, err := e.service.Key.Open(source.Connection)
+	if err != nil {
+		return err
+	}
+	config := Config{Source: source, URL: url}
+	if p != nil {
+		config.Name = objectName(p, source)
+	}
+	db, err := e.driver.Open(ctx, config)
+	if err != nil {
+		return scrub(err, url)
+	}
+	defer db.Close()
+	return scrub(f(db), url)
+}
+
+// objectName can be read by a DBA, and its hash keeps it apart from the names of any other deployment.
+func objectName(p *spec.Pipeline, source spec.Source) string {
+	readable := strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' {
+			return r
+		}
+		return '_'
+	}, strings.ToLower(p.Name+"_"+source.Name))
+	hash := sha256.Sum256([]byte(p.ID + "\x00" + p.Name + "\x00" + source.Name))
+	return fmt.Sprintf("braid_%.33s_%x", readable, hash[:5])
+}
+
+func scrub(err error, url string) error {
+	if err == nil {
+		return nil
+	}
+	if problem.As(err) == nil {
+		if text := secret.Scrub(err.Error(), url); text != err.Error() {
+			return errors.New(text)
+		}
+		return err
+	}
+	var clean problem.List
+	for _, p := range problem.All(err, "") {
+		clean = append(clean, &problem.Error{Code: p.Code, What: secret.Scrub(p.What, url), Fix: secret.Scrub(p.Fix, url), Place: p.Place})
+	}
+	return clean
 }

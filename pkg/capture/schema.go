@@ -1,0 +1,116 @@
+package capture
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"braid/pkg/problem"
+	"braid/pkg/row"
+	"braid/pkg/spec"
+)
+
+func namesOf(tables []*table) []TableName {
+	names := make([]TableName, len(tables))
+	for i, t := range tables {
+		names[i] = NameOf(t.spec)
+	}
+	return names
+}
+
+// describe returns each table's description, or a problem if one no longer matches its spec.
+func describe(ctx context.Context, db Source, tables []*table) ([]Description, error) {
+	found, err := db.Describe(ctx, namesOf(tables))
+	if err != nil {
+		return nil, err
+	}
+	described := make([]Description, len(tables))
+	for i, t := range tables {
+		d, exists := found[NameOf(t.spec)]
+		difference := "it was dropped or renamed"
+		if exists {
+			difference = compare(t.spec, d.Schema)
+		}
+		if difference != "" {
+			return nil, problem.New("source.schema_changed", "table %s has changed: %s", t.name, difference).
+				WithFix("control follows the change by itself if it is running; otherwise apply the pipeline again")
+		}
+		described[i] = d
+	}
+	return described, nil
+}
+
+// compare says how a table differs from its spec, or returns "".
+func compare(want spec.Table, have row.Schema) string {
+	schema := want.Topic.Schema
+	for _, c := range schema.Columns {
+		i := row.Index(have.Columns, c.Name)
+		switch {
+		case i < 0:
+			return fmt.Sprintf("column %s was dropped or renamed", c.Name)
+		case !have.Columns[i].Type.Equal(c.Type):
+			return fmt.Sprintf("the type of column %s is now %s", c.Name, have.Columns[i].Type)
+		case c.NotNull && !have.Columns[i].NotNull && row.Index(schema.Key, c.Name) < 0:
+			return fmt.Sprintf("column %s may now be NULL", c.Name)
+		}
+	}
+	for _, c := range have.Columns {
+		if want.Whole && row.Index(schema.Columns, c.Name) < 0 && !slices.Contains(want.Exclude, c.Name) {
+			return fmt.Sprintf("column %s was added", c.Name)
+		}
+	}
+	// A key that the pipeline names stands in only for a primary key that is not there.
+	if primary := row.Names(have.Key); !want.Topic.Stream && len(primary) > 0 && !slices.Equal(primary, row.Names(schema.Key)) {
+		return fmt.Sprintf("its primary key is now %v", primary)
+	}
+	return ""
+}
+
+// checkTables ends the session if one of the tables is not what it was at the start.
+func (s *session) checkTables(tables ...*table) error {
+	if err := s.commit(); err != nil {
+		return err
+	}
+	described, err := describe(s.ctx, s.db, tables)
+	if err == nil && !sameParts(tables, described) {
+		return errAgain
+	}
+	return err
+}
+
+func sameParts(tables []*table, described []Description) bool {
+	return slices.EqualFunc(tables, described, func(t *table, d Description) bool {
+		return len(t.Parts) == len(d.Parts) && len(missingFrom(t.Parts, d.Parts)) == 0
+	})
+}
+
+// describeLater is checkTables without holding up the log.
+func (s *session) describeLater() {
+	if s.describing {
+		return
+	}
+	s.describing = true
+	var described []Description
+	s.spawn(func() error {
+		retained, err := s.stream.Retained(s.ctx)
+		if err != nil {
+			return err
+		}
+		s.retained.Store(retained)
+		described, err = describe(s.ctx, s.db, s.tables)
+		return err
+	}, func(err error) error {
+		s.describing = false
+		if err != nil {
+			return err
+		}
+		if !sameParts(s.tables, described) {
+			return errAgain
+		}
+		for i, t := range s.tables {
+			t.estimate = described[i].Rows
+		}
+		s.show()
+		return nil
+	})
+}
