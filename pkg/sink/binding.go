@@ -114,8 +114,12 @@ func (b *binding) mayTake(ctx context.Context, state State) (adopts bool, err er
 		}
 	}
 	if !empty && !b.sink.Adopt {
+		effect := "replaces or deletes them all"
+		if appends(b.topic) {
+			effect = "appends the stream beside them"
+		}
 		return false, problem.New(codeNotEmpty, "%s holds %s that this sink did not write, or that were left by `braid delete`", b, b.driver.Rows).
-			WithFix("set `adopt: true` on the sink, which replaces or deletes them all; or choose an empty %s", b.driver.Noun)
+			WithFix("set `adopt: true` on the sink, which %s; or choose an empty %s", effect, b.driver.Noun)
 	}
 	return !empty, nil
 }

@@ -17,7 +17,7 @@ import (
 const (
 	// A batch stops growing at either of these.
 	batchChanges = 4000
-	batchBytes   = 3 << 20
+	batchBytes   = 2 << 20
 	// markerDelay is how long an offset that moved without records waits for some to share its transaction.
 	markerDelay = 10 * time.Millisecond
 )

@@ -84,6 +84,9 @@ func (o *opener) settle(ctx context.Context) (State, error) {
 		}
 		next.Asked = next.Asked || old.Sweeping && o.allows(old)
 	} else if next.Asked, err = o.mayTake(ctx, state); err != nil {
+		if now, _ := o.state(ctx); o.owns(now) {
+			return state, ErrFenced // the rows are those of another replica, which has just begun
+		}
 		return state, err
 	} else if next.Asked {
 		why = "it is adopted"
@@ -120,7 +123,12 @@ func (o *opener) spoilt(ctx context.Context, state State) (why string, err error
 		if c.Offset > end {
 			return o.offsetGone(), nil
 		}
-		if why := o.absence(c.Current); why != "" && c.Offset > 0 {
+		// A worker that has run on has judged its own lag: see watch.
+		since := c.Current
+		if o.running {
+			since = c.Written
+		}
+		if why := o.absence(since); why != "" && c.Offset > 0 {
 			return why, nil
 		}
 	}

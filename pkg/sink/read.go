@@ -17,7 +17,7 @@ import (
 
 const (
 	// backlogBytes bounds what is read and not yet stored.
-	backlogBytes = 12 << 20
+	backlogBytes = 8 << 20
 	// blockSize is the unit in which memory for encoded rows is allocated.
 	blockSize = 64 << 10
 	// mostShapes bounds the compiled encoders that a translator keeps.

@@ -160,7 +160,11 @@ func (s *session) watch(ctx context.Context) error {
 	began := s.offsets()
 	var ends bus.Offsets
 	var sampled, current time.Time
+	// steady is set once the sink has kept up. Until then only a standstill
+	// counts as an absence, or a long load would be followed by another.
+	steady := false
 	for {
+		awake := time.Now()
 		if ends == nil {
 			sampled = time.Now()
 			var err error
@@ -174,11 +178,15 @@ func (s *session) watch(ctx context.Context) error {
 		if _, err := s.inspect(ctx); err != nil {
 			return err
 		}
-		if s.progress.Behind(ends) == 0 {
-			if why := s.absence(current); why != "" && !current.IsZero() {
-				return &reload{s.ledger.Round, why}
+		why := s.absence(awake)
+		if why == "" && s.progress.Behind(ends) == 0 {
+			if steady {
+				why = s.absence(current)
 			}
-			current, ends = sampled, nil
+			current, ends, steady = sampled, nil, s.absence(sampled) == ""
+		}
+		if why != "" {
+			return &reload{s.ledger.Round, why}
 		}
 		moving := true
 		for _, l := range s.lanes {

@@ -81,11 +81,7 @@ func (w *worker) Status(ctx context.Context, status *api.UnitStatus) {
 		status.State, status.Detail = api.UnitState_UNIT_STATE_LOADING, "opening the "+w.driver.Noun
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	if ends, err := s.task.Cluster.Ends(ctx, s.partitions...); err == nil {
-		status.LagRecords = s.progress.Behind(ends)
-	}
+	status.LagRecords = s.progress.Lag(ctx, s.task.Cluster, s.partitions...)
 	switch {
 	case !s.loaded.Load() && !s.inputWhole():
 		status.Detail = "waiting for a whole load of " + s.topic.Name

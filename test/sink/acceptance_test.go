@@ -148,7 +148,6 @@ func killUnderLoad(c trial) {
 		replica.Kill()
 		replica.Start()
 	}
-	// A dead process's open transaction would otherwise hold its checkpoint for a minute.
 	c.converged(0)
 }
 

@@ -62,7 +62,7 @@ func measure(b *testing.B, pid int, work func()) {
 
 // BenchmarkMongoService loads a topic through the real service. Run it with -benchtime 1000000x.
 func BenchmarkMongoService(b *testing.B) {
-	c, s := mongoTrial(b, harness.Shared(b), orders)
+	c, s := mongoTrial(b, harness.Shared(b), orders, "BRAID_PROFILE_DIR="+os.Getenv("BRAID_PROFILE_DIR"))
 	c.start().flush(0)
 	c.pause()
 	for id := range b.N {
@@ -76,6 +76,7 @@ func BenchmarkMongoService(b *testing.B) {
 		c.flush(0)
 	})
 	b.ReportMetric(float64(c.replicas[0].PeakRSS()>>20), "peak-MB")
+	c.replicas[0].Stop() // which finishes any profile
 	if n := s.Count(collection); n != b.N {
 		b.Fatalf("loaded %d documents of %d", n, b.N)
 	}

@@ -15,8 +15,12 @@ import (
 // leastInserts is the smallest batch for which inserting saves more than a wrong guess costs.
 const leastInserts = 16
 
-// errRehearsed aborts a transaction that only looks for rejects.
-var errRehearsed = errors.New("the transaction was a rehearsal")
+var (
+	// errRehearsed aborts a transaction that only looks for rejects.
+	errRehearsed = errors.New("the transaction was a rehearsal")
+	// errCleared is usual where another partition has just given up a unique value.
+	errCleared = errors.New("a document was refused, and then was not")
+)
 
 // writer commits one partition's batches.
 type writer struct {
@@ -50,7 +54,17 @@ func (w *writer) fenced(ctx context.Context, next *sink.Checkpoint, f func(conte
 	})
 }
 
-func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Checkpoint) ([]sink.Reject, error) {
+func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Checkpoint) (rejects []sink.Reject, err error) {
+	const tries = 5
+	for range tries {
+		if rejects, err = w.apply(ctx, changes, next); !errors.Is(err, errCleared) {
+			break
+		}
+	}
+	return rejects, err
+}
+
+func (w *writer) apply(ctx context.Context, changes []*sink.Change, next sink.Checkpoint) ([]sink.Reject, error) {
 	puts, deletes := with(changes, sink.Put), with(changes, sink.Delete)
 	var added []int
 	try := func(deletes []*sink.Change, put verb) (*refusal, error) {
@@ -86,7 +100,7 @@ func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 	}
 	rejects, err := w.findRejects(ctx, deletes, puts, &next)
 	if err == nil && len(rejects) == 0 {
-		err = errors.New("a document was refused, and then was not")
+		err = errCleared
 	}
 	return rejects, w.explain("write documents", err)
 }
