@@ -5,8 +5,9 @@ STACK ?= $(or $(BRAID_STACK),.stack)
 PORT_OFFSET ?=
 # 'make demo KEEP=1' keeps new orders coming until it is interrupted.
 KEEP ?=
-# Further arguments for 'go test' or the benchmark.
+# Further arguments for 'go test', and a pattern that picks benchmarks.
 ARGS ?=
+BENCH ?= .
 # 'make test-compose IMAGES=real' uses your Docker engine and the makers' images.
 IMAGES ?= stand-ins
 
@@ -41,7 +42,7 @@ test-compose: ready ## Try docker-compose.yml and the images
 	test/compose/run.sh $(IMAGES)
 
 bench: ready ## Measure, beside servers of its own
-	cd test && ../bin/stack run go run ./cmd/bench $(ARGS)
+	bin/stack run go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 $(ARGS) ./test/bench
 
 lint: prerequisites ## Check the Go and protobuf files
 	$(with_tools) buf lint
