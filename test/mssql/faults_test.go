@@ -184,6 +184,14 @@ func TestSecondInstanceAheadOfTheReader(t *testing.T) {
 	f.expect("t: insert 4,0,4")
 }
 
+func TestOldInstanceCanBeDroppedAfterAFence(t *testing.T) {
+	f := captured(t, plainTable, "t")
+	f.enable("t", "second")
+	f.expect()
+	f.Run("EXEC sys.sp_cdc_disable_table 'dbo', 't', 'dbo_t'; INSERT t VALUES (1, 0)")
+	f.expect("t: insert 1,0")
+}
+
 func TestHugeTransactionComesInSmallBatches(t *testing.T) {
 	const rows = 100_000
 	f := captured(t, "CREATE TABLE t (id int PRIMARY KEY, v int, big varchar(max))", "t")

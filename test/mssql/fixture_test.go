@@ -19,7 +19,7 @@ import (
 // fixture is a database and a source that reads it.
 type fixture struct {
 	*mssqltest.Database
-	t      *testing.T
+	t      testing.TB
 	ctx    context.Context
 	url    string
 	tables []spec.Table
@@ -30,6 +30,10 @@ type fixture struct {
 
 func withoutCDC(t *testing.T) *fixture {
 	t.Parallel()
+	return newFixture(t)
+}
+
+func newFixture(t testing.TB) *fixture {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	t.Cleanup(cancel)
 	db := mssqltest.New(t)
@@ -39,6 +43,11 @@ func withoutCDC(t *testing.T) *fixture {
 // captured runs some DDL, captures the named tables of schema dbo, and starts to stream them.
 func captured(t *testing.T, ddl string, names ...string) *fixture {
 	f := withoutCDC(t)
+	f.capture(ddl, names...)
+	return f
+}
+
+func (f *fixture) capture(ddl string, names ...string) {
 	f.Run("EXEC sys.sp_cdc_enable_db")
 	f.Run(ddl)
 	for _, name := range names {
@@ -46,7 +55,6 @@ func captured(t *testing.T, ddl string, names ...string) *fixture {
 	}
 	f.describe(names...)
 	f.begin()
-	return f
 }
 
 func (f *fixture) check(err error) {
@@ -147,18 +155,23 @@ func (f *fixture) collect(into *[]row.Row) capture.RowFunc {
 	}
 }
 
-// snapshot reads a table as up to three ranges, in chunks.
 func (f *fixture) snapshot(table, chunk int) (rows []row.Row) {
+	f.t.Helper()
+	f.read(table, chunk, f.collect(&rows))
+	return rows
+}
+
+// read reads a table as up to three ranges, in chunks.
+func (f *fixture) read(table, chunk int, each capture.RowFunc) {
 	f.t.Helper()
 	ranges, err := f.source.Split(f.ctx, table, "", 3)
 	f.check(err)
 	for _, rest := range ranges {
 		for rest != nil {
-			rest, err = f.source.Read(f.ctx, table, rest, chunk, f.collect(&rows))
+			rest, err = f.source.Read(f.ctx, table, rest, chunk, each)
 			f.check(err)
 		}
 	}
-	return rows
 }
 
 func showRow(r row.Row) string {

@@ -106,7 +106,7 @@ func (c *capture) scan(maxTrans int64) int64 {
 			break
 		}
 		c.log[0], c.log = commit{}, c.log[1:]
-		s.transactions, s.commands, s.last, c.lastMark = s.transactions+1, s.commands+int64(len(tx.changes)), tx.at, time.Now()
+		s.transactions, s.commands, s.last, c.lastMark = s.transactions+1, s.commands+int64(len(tx.changes)), max(s.last, tx.at), time.Now()
 	}
 	s.end, s.empty = serverNow(), bit(s.transactions == 0 && s.errors == 0)
 	if last := len(c.scans) - 1; last >= 0 && s.empty > 0 && c.scans[last].empty > 0 {

@@ -142,6 +142,8 @@ func (se *session) control(node ast.Statement) flow {
 			panic(se.caught)
 		}
 		panic(newError(int(se.evaluate(n.ErrorNumber, tInt).(int64)), "%s", se.evaluate(n.Message, tString)))
+	case *ast.RaiseErrorStatement:
+		se.raise(n)
 	case *ast.PrintStatement:
 		text, _ := se.evaluate(n.Expression, tString).(string)
 		se.out.info(0, text)
@@ -165,6 +167,18 @@ func (se *session) control(node ast.Statement) flow {
 		se.send(r)
 	}
 	return flowNext
+}
+
+func (se *session) raise(n *ast.RaiseErrorStatement) {
+	refuseIf(len(n.OptionalParameters) > 0, "RAISERROR with arguments")
+	text := se.evaluate(n.FirstParameter, tString).(string)
+	if se.evaluate(n.SecondParameter, tInt).(int64) <= 10 {
+		se.out.info(0, text)
+		return
+	}
+	err := newError(50000, "%s", text)
+	err.raised = true
+	panic(err)
 }
 
 func (se *session) try(n *ast.TryCatchStatement) (f flow) {

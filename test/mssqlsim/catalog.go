@@ -218,7 +218,7 @@ var views = map[string]view{
 	"cdc.change_tables": {
 		"object_id int, version int, source_object_id int, capture_instance sysname, start_lsn binary(10), end_lsn binary(10), supports_net_changes bit, has_drop_pending bit, role_name sysname, index_name sysname, filegroup_name sysname, create_date datetime, partition_switch bit",
 		perInstance(func(in *instance, add func(...any)) {
-			add(in.changeTable.id, 0, in.source.id, in.name, in.start.bytes(), nil, in.netChanges, nil, in.role, when(in.key != nil, cmp.Or(in.key, &index{}).name), nil, in.created, true)
+			add(in.changeTable.id, 0, in.source.id, in.name, when(in.established, in.start.bytes()), nil, in.netChanges, nil, in.role, when(in.key != nil, cmp.Or(in.key, &index{}).name), nil, in.created, true)
 		}),
 	},
 	"cdc.captured_columns": {

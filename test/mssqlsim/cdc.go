@@ -27,6 +27,7 @@ type instance struct {
 	role        any
 	netChanges  bool
 	start       lsn
+	established bool // the job has read as far as start; until then start_lsn is NULL
 	created     time.Time
 }
 
@@ -153,7 +154,7 @@ func (se *session) enableTable(a arguments) {
 		se.db.addPrincipal(role, nil)
 	}
 	in.start = se.db.nextLSN()
-	c.log = append(c.log, commit{at: in.start, began: in.created, ended: in.created})
+	c.log = append(c.log, commit{enables: in})
 	c.running = c.running || !c.created
 	c.created = true
 	c.instances, t.instances = append(c.instances, in), append(slices.Clip(t.instances), in)
@@ -291,7 +292,7 @@ func stepLSN(at any, step int) any {
 var cdcFunctions = map[string]builtin{
 	"sys.fn_cdc_get_max_lsn": nullary(tLSN, func(se *session) any { return se.db.cdc.maxLSN() }),
 	"sys.fn_cdc_get_min_lsn": {tLSN, oneText, 0, func(se *session, a []any) any {
-		if in := se.db.cdc.find(a[0].(string)); in != nil && se.mayRead(in) {
+		if in := se.db.cdc.find(a[0].(string)); in != nil && in.established && se.mayRead(in) {
 			return in.start.bytes()
 		}
 		return make([]byte, 10)

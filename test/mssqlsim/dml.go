@@ -102,6 +102,9 @@ func duplicateKey(t *table, x *index, r record) *sqlError {
 	for _, c := range x.columns {
 		values = append(values, fmt.Sprint(cast(r[c.slot], c.typ, tString)))
 	}
+	if !x.constraint {
+		return newError(2601, "Cannot insert duplicate key row in object '%s' with unique index '%s'. The duplicate key value is (%s).", t, x.name, strings.Join(values, ", "))
+	}
 	kind := map[bool]string{true: "PRIMARY KEY", false: "UNIQUE KEY"}[x.primary]
 	return newError(2627, "Violation of %s constraint '%s'. Cannot insert duplicate key in object '%s'. The duplicate key value is (%s).", kind, x.name, t, strings.Join(values, ", "))
 }

@@ -12,6 +12,7 @@ type sqlError struct {
 	severity byte
 	message  string
 	line     int
+	raised   bool // by RAISERROR
 }
 
 func (e *sqlError) Error() string { return fmt.Sprintf("Msg %d: %s", e.number, e.message) }
@@ -22,7 +23,7 @@ func (e *sqlError) endsBatch() bool {
 	case 220, 515, 547, 1222, 2601, 2627, 2628, 3701, 8115, 8134:
 		return false
 	}
-	return true
+	return !e.raised
 }
 
 // endsTransaction reports whether the open transaction is rolled back too.

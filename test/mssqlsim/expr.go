@@ -33,7 +33,8 @@ type scope struct {
 	parent     *scope
 	sources    []*source
 	aggregates *[]*aggregate // nil where aggregates are not allowed
-	bare       []expr        // columns read outside aggregates
+	numbering  *numbering
+	bare       []expr // columns read outside aggregates
 }
 
 func (se *session) compiler() *compiler { return &compiler{session: se, scope: &scope{}} }
@@ -94,6 +95,10 @@ func (c *compiler) scalar(node ast.ScalarExpression) expr {
 		return collate(c.convert(n.DataType, n.Parameter, nil), n.Collation)
 	case *ast.ConvertCall:
 		return collate(c.convert(n.DataType, n.Parameter, n.Style), n.Collation)
+	case *ast.TryCastCall:
+		return collate(orNull(c.convert(n.DataType, n.Parameter, nil)), n.Collation)
+	case *ast.TryConvertCall:
+		return collate(orNull(c.convert(n.DataType, n.Parameter, n.Style)), n.Collation)
 	case *ast.ScalarSubquery:
 		return collate(c.scalarSubquery(n.QueryExpression), n.Collation)
 	case *ast.CoalesceExpression:
@@ -199,6 +204,17 @@ func (c *compiler) convert(to ast.DataTypeReference, value, style ast.ScalarExpr
 	}
 	s := c.expr(style).to(tInt)
 	return expr{typ: t, eval: func() any { return convertStyled(e.eval(), e.typ, t, s.eval().(int64)) }}
+}
+
+// orNull turns a failed conversion into NULL.
+func orNull(e expr) expr {
+	return expr{typ: e.typ, eval: func() (v any) {
+		err := catch(func() { v = e.eval() })
+		if err != nil && !slices.Contains([]int{241, 242, 245, 8114, 8115, 8169}, err.number) {
+			panic(err)
+		}
+		return v
+	}}
 }
 
 func (se *session) variable(name string) *variable {

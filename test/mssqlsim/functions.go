@@ -1,6 +1,7 @@
 package mssqlsim
 
 import (
+	"hash/fnv"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -99,6 +100,9 @@ func replaceFolded(s, old, replacement string) string {
 
 func (c *compiler) function(n *ast.FunctionCall) expr {
 	name := fold(n.FunctionName.Value)
+	if name == "row_number" && n.OverClause != nil {
+		return c.rowNumber(n.OverClause)
+	}
 	refuseIf(n.OverClause != nil || n.WithinGroupClause != nil || n.TrimOptions != nil, name+" with OVER, WITHIN GROUP or trim options")
 	if n.CallTarget != nil {
 		name = fold(lastPart(as[*ast.MultiPartIdentifierCallTarget](n.CallTarget).MultiPartIdentifier)) + "." + name
@@ -169,6 +173,15 @@ func polymorphic(name string, args []expr) (expr, bool) {
 	case name == "round" && len(args) == 2:
 		digits := args[1].to(tInt)
 		return numeric(args[0], func(d decimal.Decimal) decimal.Decimal { return d.Round(int32(digits.eval().(int64))) }), true
+	case name == "checksum" && len(args) > 0:
+		// SQL Server's own hash is undocumented; this one is likewise equal for equal values.
+		return expr{typ: tInt, eval: func() any {
+			h := fnv.New32a()
+			for _, a := range args {
+				h.Write([]byte(a.typ.ordering().hashKey(a.eval())))
+			}
+			return int64(int32(h.Sum32()))
+		}}, true
 	case name == "datalength" && len(args) == 1:
 		t := args[0].typ
 		return strict(tInt, args, func(v []any) any {

@@ -28,6 +28,7 @@ type commit struct {
 	began, ended time.Time
 	changes      []change
 	ddl          *ddl
+	enables      *instance
 }
 
 // ddl is an ALTER TABLE in the log.
@@ -90,6 +91,11 @@ func (t *table) logDDL(command string) {
 
 // harvest writes a commit to the change tables.
 func (c *capture) harvest(tx commit) {
+	if tx.enables != nil {
+		// No mapping row is written, so the instance's start exceeds the maximum LSN.
+		tx.enables.established = true
+		return
+	}
 	at, first, id := tx.at.bytes(), tx.at, []byte{0}
 	if len(tx.changes) > 0 {
 		first, id = tx.changes[0].seqval, tx.at.bytes()[2:8]

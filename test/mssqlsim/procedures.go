@@ -52,6 +52,15 @@ var procedures = map[string]procedure{
 	}},
 }
 
+// reports are the procedures that only show a query's result, with their main columns.
+var reports = map[string]string{
+	"sp_cdc_help_jobs": `SELECT job_type, maxtrans, maxscans, continuous, pollinginterval, retention FROM msdb.dbo.cdc_jobs WHERE database_id = DB_ID()`,
+	"sp_cdc_help_change_data_capture": `
+		SELECT SCHEMA_NAME(t.schema_id) AS source_schema, t.name AS source_table, c.capture_instance, c.object_id, c.source_object_id,
+			c.start_lsn, c.end_lsn, c.supports_net_changes, c.has_drop_pending, c.role_name, c.index_name, c.filegroup_name, c.create_date
+		FROM cdc.change_tables c JOIN sys.tables t ON t.object_id = c.source_object_id`,
+}
+
 func (se *session) execute(n *ast.ExecuteSpecification) {
 	if list, ok := n.ExecutableEntity.(*ast.ExecutableStringList); ok {
 		var text strings.Builder
@@ -85,6 +94,11 @@ func (se *session) execute(n *ast.ExecuteSpecification) {
 func (se *session) callProcedure(name objectName, args []argument) {
 	if fold(name.base) == "sp_executesql" {
 		se.executeSQL(args)
+		return
+	}
+	if report, ok := reports[fold(name.base)]; ok {
+		refuseIf(len(args) > 0, name.base+" with arguments")
+		se.runNested(report, map[string]*variable{})
 		return
 	}
 	p, ok := procedures[fold(name.base)]

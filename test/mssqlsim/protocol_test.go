@@ -36,7 +36,7 @@ func TestLoginAndRefusals(t *testing.T) {
 	}
 	expect(t, ask(strings.Replace(master, "ssword", "x", 1), "SELECT 1"), "error 18456")
 	expect(t, ask(server.URL("nope"), "SELECT 1"), "error 4060")
-	expect(t, ask(master, "SELECT ROW_NUMBER() OVER (ORDER BY name) FROM sys.databases"), "error 40517")
+	expect(t, ask(master, "SELECT RANK() OVER (ORDER BY name) FROM sys.databases"), "error 40517")
 	expect(t, ask(master, "CREATE VIEW v AS SELECT 1 AS a"), "error 40517")
 }
 

@@ -48,7 +48,9 @@ func (c *compiler) selection(n *ast.QuerySpecification) *query {
 	})
 	grouped := g.finish(c.scope)
 	distinct := n.UniqueRowFilter == "Distinct"
-	if !grouped && len(keys) > 0 && len(sources) > 0 && sources[0].readInOrder(outputs, keys) {
+	numbered := c.scope.numbering
+	refuseIf(grouped && numbered != nil, "ROW_NUMBER with aggregates")
+	if !grouped && numbered == nil && len(keys) > 0 && len(sources) > 0 && sources[0].readInOrder(outputs, keys) {
 		keys = nil
 	}
 	skip, end := c.window(n.TopRowFilter, n.OffsetClause)
@@ -57,9 +59,12 @@ func (c *compiler) selection(n *ast.QuerySpecification) *query {
 			rows = append(rows, evalAll(outputs))
 			return len(keys) > 0 || distinct || len(rows) < end
 		}
-		if grouped {
+		switch {
+		case grouped:
 			g.run(c.session, sources, where, emit)
-		} else {
+		case numbered != nil:
+			numbered.run(c.session, sources, where, emit)
+		default:
 			c.scan(sources, where, emit)
 		}
 		if distinct {

@@ -52,14 +52,15 @@ type table struct {
 }
 
 type column struct {
-	name     string
-	typ      sqlType
-	slot     int // also its column_id
-	nullable bool
-	dropped  bool                 // only in a capture instance
-	initial  ast.ScalarExpression // DEFAULT
-	computed ast.ScalarExpression
-	identity *identity
+	name        string
+	typ         sqlType
+	slot        int // also its column_id
+	nullable    bool
+	dropped     bool                 // only in a capture instance
+	initial     ast.ScalarExpression // DEFAULT
+	initialName string
+	computed    ast.ScalarExpression
+	identity    *identity
 }
 
 type identity struct{ seed, step, next int64 }

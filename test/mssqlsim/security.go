@@ -164,6 +164,12 @@ func (se *session) alterSecurity(node ast.Statement) bool {
 			name = n.UserLoginOption.Identifier
 		}
 		se.db.addPrincipal(n.Name.Value, se.server.loginNamed(identifier(name)))
+	case *ast.DropUserStatement:
+		se.requireOwner(se.db)
+		if !n.IsIfExists {
+			se.db.principal(n.Name.Value)
+		}
+		delete(se.db.users, fold(n.Name.Value))
 	case *ast.CreateRoleStatement:
 		se.requireOwner(se.db)
 		se.db.addPrincipal(n.Name.Value, nil)

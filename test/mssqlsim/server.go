@@ -8,7 +8,8 @@
 // Known differences: DDL is not rolled back; SNAPSHOT isolation lasts one
 // statement; only Latin1_General collations exist, and accented letters sort by
 // code point; xml, sql_variant and hierarchyid are kept as the text they were
-// given, and spatial values as bytes; catalog views hide no rows from anyone.
+// given, and spatial values as bytes; catalog views hide no rows from anyone;
+// CHECKSUM gives other numbers.
 package mssqlsim
 
 import (

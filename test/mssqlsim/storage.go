@@ -33,6 +33,7 @@ type index struct {
 	descending []bool
 	unique     bool
 	primary    bool
+	constraint bool
 	clustered  bool
 
 	slots  []int // the columns' slots, then the row number unless unique

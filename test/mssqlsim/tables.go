@@ -28,6 +28,10 @@ func (se *session) alterTables(node ast.Statement) {
 	case *ast.CreateIndexStatement:
 		refuseIf(n.FilterPredicate != nil, "filtered indexes")
 		se.addIndex(se.owned(n.OnName), &index{name: n.Name.Value, unique: n.Unique, clustered: n.Clustered != nil && *n.Clustered}, n.Columns)
+	case *ast.DropIndexStatement:
+		for _, clause := range n.DropIndexClauses {
+			se.owned(clause.Object).dropConstraint(clause.Index.Value, n.IsIfExists)
+		}
 	case *ast.AlterTableAddTableElementStatement:
 		se.alter(n, n.SchemaObjectName, func(t *table) { se.define(t, n.Definition) })
 	case *ast.AlterTableDropTableElementStatement:
@@ -172,7 +176,7 @@ func (se *session) newColumn(d *ast.ColumnDefinition) *column {
 		col.nullable = col.typ.kind != kRowversion
 	}
 	if d.DefaultConstraint != nil {
-		col.initial = d.DefaultConstraint.Expression
+		col.setDefault(d.DefaultConstraint)
 	}
 	if o := d.IdentityOptions; o != nil {
 		col.identity, col.nullable = &identity{seed: 1, step: 1, next: 1}, false
@@ -189,6 +193,10 @@ func (se *session) newColumn(d *ast.ColumnDefinition) *column {
 	return col
 }
 
+func (c *column) setDefault(n *ast.DefaultConstraintDefinition) {
+	c.initial, c.initialName = n.Expression, identifier(n.ConstraintIdentifier)
+}
+
 func collated(t sqlType, collation *ast.Identifier) sqlType {
 	return collate(expr{typ: t}, collation).typ
 }
@@ -200,7 +208,7 @@ func (se *session) constrain(t *table, n *ast.TableDefinition, added []*column) 
 		case *ast.NullableConstraintDefinition:
 		case *ast.UniqueConstraintDefinition:
 			clustered := k.Clustered || k.IsPrimaryKey && k.IndexType == nil && !t.mainIndex().clustered
-			x := &index{name: identifier(k.ConstraintIdentifier), unique: true, primary: k.IsPrimaryKey, clustered: clustered}
+			x := &index{name: identifier(k.ConstraintIdentifier), unique: true, constraint: true, primary: k.IsPrimaryKey, clustered: clustered}
 			if len(k.Columns) == 0 {
 				x.columns, x.descending = own, []bool{false}
 			}
@@ -212,7 +220,7 @@ func (se *session) constrain(t *table, n *ast.TableDefinition, added []*column) 
 				w.complete(slices.Clone(r))
 			}
 		case *ast.DefaultConstraintDefinition:
-			t.column(k.Column.Value).initial = k.Expression
+			t.column(k.Column.Value).setDefault(k)
 		case *ast.ForeignKeyConstraintDefinition:
 			if len(k.Columns) > 0 {
 				own = nil
@@ -273,7 +281,9 @@ func (t *table) dropConstraint(name string, ifExists bool) {
 	t.indexes = slices.DeleteFunc(t.indexes, func(x *index) bool { return strings.EqualFold(x.name, name) })
 	t.checks = slices.DeleteFunc(t.checks, func(k check) bool { return strings.EqualFold(k.name, name) })
 	t.foreignKeys = slices.DeleteFunc(t.foreignKeys, func(k *foreignKey) bool { return strings.EqualFold(k.name, name) })
-	if count == len(t.indexes)+len(t.checks)+len(t.foreignKeys) && !ifExists {
+	if i := slices.IndexFunc(t.columns, func(c *column) bool { return strings.EqualFold(c.initialName, name) }); i >= 0 {
+		t.columns[i].initial, t.columns[i].initialName = nil, ""
+	} else if count == len(t.indexes)+len(t.checks)+len(t.foreignKeys) && !ifExists {
 		panic(newError(3728, "'%s' is not a constraint.", name))
 	}
 	for _, in := range t.instances {

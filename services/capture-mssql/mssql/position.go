@@ -78,5 +78,8 @@ func (p position) needs() lsn {
 	return l
 }
 
+// pending reports whether the capture job has yet to give an instance its start.
+func (in instance) pending() bool { return in.start == lsn{} }
+
 // covers reports whether an instance has every change after p.
-func (in instance) covers(p position) bool { return in.start != lsn{} && !p.needs().less(in.start) }
+func (in instance) covers(p position) bool { return !in.pending() && !p.needs().less(in.start) }

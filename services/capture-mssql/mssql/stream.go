@@ -50,26 +50,19 @@ func (s *source) capturedInstances(ctx context.Context) (own []instance, err err
 	return own, nil
 }
 
-// firstCovered is the lowest position from which every table's changes are kept. It waits
-// for the capture job to establish a new instance, whose start may lie past every captured commit.
-func (s *source) firstCovered(ctx context.Context) (position, error) {
+// lastStart is the lowest position that every instance covers. It may lie past every captured commit.
+func (s *source) lastStart(ctx context.Context) (position, error) {
 	for watch := s.watchJob(); ; {
 		instances, err := s.capturedInstances(ctx)
 		if err != nil {
 			return position{}, err
 		}
-		first, established := endOf(lsn{}), true
-		for _, t := range s.tables {
-			var start lsn
-			for _, in := range instancesOf(instances, capture.NameOf(t)) {
-				if in.start != (lsn{}) && (start == lsn{} || in.start.less(start)) {
-					start = in.start
-				}
+		if !slices.ContainsFunc(instances, instance.pending) {
+			last := endOf(lsn{})
+			for _, in := range instances {
+				last = later(last, startOf(in.start))
 			}
-			first, established = later(first, startOf(start)), established && start != lsn{}
-		}
-		if established {
-			return first, nil
+			return last, nil
 		}
 		if err := watch.idle(ctx); err != nil {
 			return position{}, err
@@ -79,7 +72,7 @@ func (s *source) firstCovered(ctx context.Context) (position, error) {
 
 // Begin waits for capture to catch up, so that the log does not repeat what a quiet table's copy shows.
 func (s *source) Begin(ctx context.Context) (capture.Position, error) {
-	first, err := s.firstCovered(ctx)
+	start, err := s.lastStart(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +80,7 @@ func (s *source) Begin(ctx context.Context) (capture.Position, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := later(first, endOf(newest))
+	p := later(start, endOf(newest))
 	return p[:], nil
 }
 

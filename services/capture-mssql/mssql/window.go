@@ -34,12 +34,12 @@ func (st *stream) openWindow(ctx context.Context) error {
 	}
 	for _, t := range st.tables {
 		// A table's changes cannot be placed until one of its instances has a start.
-		if !slices.ContainsFunc(instancesOf(instances, capture.NameOf(t)), func(in instance) bool { return in.start != lsn{} }) {
+		if len(slices.DeleteFunc(instancesOf(instances, capture.NameOf(t)), instance.pending)) == 0 {
 			through = st.at
 		}
 	}
 	for _, in := range instances {
-		if start := startOf(in.start); in.start != (lsn{}) && !in.covers(st.at) && start.less(through) {
+		if start := startOf(in.start); !in.pending() && !in.covers(st.at) && start.less(through) {
 			through = start
 		}
 	}
