@@ -27,7 +27,7 @@ var (
 func TestViews(t *testing.T) {
 	t.Parallel()
 	o := newOracle(t)
-	first, count := setting(t, "SQLTEST_SEED", 1), setting(t, "SQLTEST_CASES", 400)
+	first, count := setting(t, "SQLTEST_SEED", 1), setting(t, "SQLTEST_CASES", 1000)
 	var tables []*table
 	var schema string
 	var stats statistics
@@ -238,7 +238,11 @@ func (c *testCase) compare(v view, query string) error {
 		return text
 	}
 	var got, want []string
-	for _, r := range c.world.Rows(v.name) {
+	records := c.world.Rows(v.name)
+	if err := checkAvro(v.schema, records); err != nil {
+		return err
+	}
+	for _, r := range records {
 		got = append(got, line(func(i int) string { return ours(columns[i].Type, r.Value[i]) }))
 	}
 	for _, r := range result.Rows {

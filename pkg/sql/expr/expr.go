@@ -13,7 +13,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"braid/pkg/problem"
 	"braid/pkg/row"
 	"braid/pkg/sql/fault"
 )
@@ -58,8 +57,7 @@ func (e Expr) seal(identity []byte) *Expr {
 		e.Size += a.Size
 	}
 	if e.Size > MaxSize {
-		fault.Raise(problem.New("sql.too_complex", "the expression has more than %d parts once its subqueries are written out", MaxSize).
-			WithFix("move part of it into a view of its own"))
+		fault.TooComplex("the expression has more than %d parts once its subqueries are written out", MaxSize)
 	}
 	e.ID = xxhash.Sum64(identity)
 	return &e
@@ -213,6 +211,10 @@ func (e *Expr) String() string {
 		return e.Op
 	case e.Op == opCast:
 		return e.Args[0].String() + "::" + e.Type.String()
+	case e.Op == "is_null":
+		return e.Args[0].String() + " is null"
+	case e.Op == "not" && e.Args[0].Op == "is_null" && e.Args[0].Ref == nil:
+		return e.Args[0].Args[0].String() + " is not null"
 	case len(e.Args) == 2 && isOperator(e.Op):
 		return "(" + e.Args[0].String() + " " + e.Op + " " + e.Args[1].String() + ")"
 	}

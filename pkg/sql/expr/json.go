@@ -167,8 +167,9 @@ func buildArray(name string, args []*Expr) *Expr {
 	if len(args) == 0 {
 		return writeJSON(name, "[]", args)
 	}
-	elem, ok := args[0].Type, true
+	elem := args[0].Type
 	for _, e := range args[1:] {
+		var ok bool
 		if elem, ok = sameShape(elem, e.Type); !ok {
 			return writeJSON(name, "[]", args)
 		}

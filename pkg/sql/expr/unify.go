@@ -121,13 +121,14 @@ func unifyShapes(list []*Expr) ([]*Expr, bool) {
 	if first < 0 {
 		return nil, false
 	}
-	shape, ok := list[first].Type, true
+	shape := list[first].Type
 	for _, e := range list {
 		v, constant := e.Constant()
 		if constant && (e.untyped() || e.Type.Kind == row.JSON) &&
 			(v.IsNull() || shape.Kind == row.Array && jsontext.Valid(v.Str()) && jsontext.Normalize(v.Str()) == "[]") {
 			continue
 		}
+		var ok bool
 		if shape, ok = sameShape(shape, e.Type); !ok {
 			return nil, false
 		}

@@ -12,7 +12,7 @@ type raised struct{ *problem.Error }
 // Raise abandons the work in hand.
 func Raise(p *problem.Error) { panic(raised{p}) }
 
-// Catch, when deferred, stores a raised problem in err. Other panics go on.
+// Catch stores a raised problem in err, and must be deferred. Other panics go on.
 func Catch(err *error) {
 	switch r := recover().(type) {
 	case nil:
@@ -55,4 +55,9 @@ func Type(fix, format string, args ...any) {
 // Unsupported raises the problem of valid SQL that a view cannot use.
 func Unsupported(fix, format string, args ...any) {
 	Raise(problem.New("sql.unsupported", format, args...).WithFix("%s", fix))
+}
+
+// TooComplex raises the problem of a view that is past one of the limits on its size.
+func TooComplex(format string, args ...any) {
+	Raise(problem.New("sql.too_complex", format, args...).WithFix("move part of it into a view of its own"))
 }

@@ -18,9 +18,9 @@ type Name struct {
 	Quoted bool
 }
 
-// Matches reports whether n can stand for the real name.
-func (n Name) Matches(real string) bool {
-	return n.Text == real || !n.Quoted && strings.EqualFold(n.Text, real)
+// Matches reports whether n can stand for the actual name.
+func (n Name) Matches(actual string) bool {
+	return n.Text == actual || !n.Quoted && strings.EqualFold(n.Text, actual)
 }
 
 // Folded returns the name that PostgreSQL would look for.
@@ -55,7 +55,7 @@ func Find(parts []Name, candidates [][]string) []int {
 		if slices.EqualFunc(parts, c, Name.Matches) {
 			loose = append(loose, i)
 		}
-		if slices.EqualFunc(parts, c, func(n Name, real string) bool { return n.Folded() == real }) {
+		if slices.EqualFunc(parts, c, func(n Name, actual string) bool { return n.Folded() == actual }) {
 			exact = append(exact, i)
 		}
 	}

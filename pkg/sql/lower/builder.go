@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"braid/pkg/plan"
-	"braid/pkg/problem"
 	"braid/pkg/row"
 	"braid/pkg/sql/expr"
 	"braid/pkg/sql/fault"
@@ -119,6 +118,7 @@ func (b *builder) resolveAll(list []*expr.Expr) []*expr.Expr {
 }
 
 func (b *builder) resolve(e *expr.Expr) *expr.Expr {
+	b.spend(e)
 	return e.Rewrite(func(part *expr.Expr) *expr.Expr {
 		if _, constant := part.Constant(); constant {
 			return part
@@ -259,15 +259,14 @@ func (b *builder) finish(schema row.Schema, key, values []*expr.Expr) *plan.Stag
 	for _, c := range b.children {
 		b.finishChildren(c)
 	}
-	if len(key) > 0 {
-		b.describe("key %s", expr.List(key))
+	if len(key) > 0 && b.stage.Mode != plan.Fold {
+		b.describe("key %s", expr.List(distinct(key)))
 	}
 	b.logic = append(b.logic, b.loop.identity(), fmt.Sprint(ids(key...), ids(values...)))
 	b.stage.Schema = schema
 	b.stage.NewRenderer = func() plan.Renderer { return newRenderer(b.cells, b.loop, key, values) }
 	if b.stages = append(b.stages, b); len(b.stages) > MaxStages {
-		fault.Raise(problem.New("sql.too_complex", "the view needs more than %d stages", MaxStages).
-			WithFix("move some of its subqueries into views of their own"))
+		fault.TooComplex("the view needs more than %d stages", MaxStages)
 	}
 	return b.stage
 }

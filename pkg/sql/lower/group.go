@@ -124,7 +124,7 @@ func (m *members) fold(groupKey []*expr.Expr) plan.Input {
 	b := m.feeder
 	b.stage.Mode, b.stage.Merge = plan.Fold, partials.Merge
 	b.logic = append(b.logic, m.identity())
-	b.describe("merge into one record for each key and partition")
+	b.describe("merge into one record for each group, partition and DISTINCT value")
 	return m.reader(b.finish(row.Schema{Key: numbered("k", key), Columns: numbered("v", values)}, key, values), len(groupKey), slots)
 }
 
@@ -165,8 +165,8 @@ func (l *lowering) grouped(q *Query) *plan.Stage {
 		b.describe("for each group of %s", expr.List(g.by))
 	}
 	// Every group counts its rows, so that even one with no aggregates has state.
-	if exists := g.result(agg.Any()); len(g.by) > 0 {
-		b.loop.filters = append(b.loop.filters, exists)
+	if count := (agg.Use{Name: "count", Filter: expr.Bool(true), Leaf: g.result}).Build(); len(g.by) > 0 {
+		b.loop.filters = append(b.loop.filters, expr.Compare(">", count, expr.Literal("0")))
 	}
 	b.loop.filters = append(b.loop.filters, b.where(q.Having)...)
 	return b.finishView(q, written, key, b.resolveAll(q.Results()))

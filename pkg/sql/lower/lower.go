@@ -17,6 +17,9 @@ import (
 // MaxStages bounds a plan's stages, each of which is a topic.
 const MaxStages = 64
 
+// maxWork bounds the expression nodes that lowering looks at, and so its time.
+const maxWork = 1_000_000
+
 // revision changes when the same expressions come to give other records or state.
 const revision = 1
 
@@ -26,13 +29,24 @@ type lowering struct {
 	derived map[*Source]*plan.Stage
 	// constants holds the source that computes each subquery that reads no outer row.
 	constants map[uint64]*Source
+	keys      map[*Source][]*expr.Expr
+	work      int
+}
+
+func (l *lowering) spend(list ...*expr.Expr) {
+	for _, e := range list {
+		l.work += e.Size
+	}
+	if l.work > maxWork {
+		fault.TooComplex("the view has too many joins and expressions to plan")
+	}
 }
 
 // Plan lowers a view's query. named holds every column and source that the
 // query's text names: each stays among the plan's inputs, used or not, so that
 // the text can be planned again from just what the plan reads.
 func Plan(q *Query, named []*expr.Expr) *plan.Plan {
-	l := &lowering{derived: map[*Source]*plan.Stage{}, constants: map[uint64]*Source{}}
+	l := &lowering{derived: map[*Source]*plan.Stage{}, constants: map[uint64]*Source{}, keys: map[*Source][]*expr.Expr{}}
 	l.query(q)
 	for _, e := range named {
 		if c, ok := e.Ref.(column); ok && c.source.Relation != nil {
@@ -133,6 +147,9 @@ func (l *lowering) isStream(s *Source) bool {
 
 // keyOf returns the columns of a source's key.
 func (l *lowering) keyOf(s *Source) (key []*expr.Expr) {
+	if known, ok := l.keys[s]; ok {
+		return known
+	}
 	schema := l.schema(s)
 	for _, c := range schema.Key {
 		if i := row.Index(schema.Columns, c.Name); i >= 0 && l.isStream(s) {
@@ -144,16 +161,18 @@ func (l *lowering) keyOf(s *Source) (key []*expr.Expr) {
 		fault.Raise(problem.New("sql.no_key", "%s has no key", s.Name).
 			WithFix("declare its key, or declare it append_only").At(s.Place))
 	}
-	return key
+	l.keys[s] = slices.Clip(key)
+	return l.keys[s]
 }
 
 // finishView ends a stage whose columns are q's. A key column has the name of a
 // selected column only if that carries it, so readers can go by name alone.
 func (b *builder) finishView(q *Query, written, key, values []*expr.Expr) *plan.Stage {
 	var schema row.Schema
-	var taken names
+	taken := names{}
 	for i, o := range q.Select {
-		schema.Columns, taken = append(schema.Columns, columnOf(o.Name, values[i])), append(taken, o.Name)
+		schema.Columns = append(schema.Columns, columnOf(o.Name, values[i]))
+		taken.claim(o.Name)
 	}
 	for i, e := range key {
 		if carrier := indexOf(values, e); carrier >= 0 {

@@ -34,13 +34,17 @@ type route struct {
 func (l *lowering) route(rows *Rows, root *Source) route {
 	r := route{root: root}
 	pending := sources(rows.From).without(sources{root})
-	left, waiting := leftJoins(rows)
-	r.filters, waiting = ready(waiting, pending)
+	l.spend(rows.exprs()...)
+	left, where := leftJoins(rows)
+	var waiting []condition
+	r.filters, waiting = ready(conditionsOf(where), pending)
 	for len(pending) > 0 {
 		var next link
 		for _, s := range pending {
-			if candidate, ok := l.link(s, slices.Contains(left, s), waiting, pending); ok && (next.source == nil || candidate.unique && !next.unique) {
-				next = candidate
+			if candidate, ok := l.link(s, slices.Contains(left, s), waiting, pending); ok && (next.source == nil || candidate.unique) {
+				if next = candidate; next.unique {
+					break
+				}
 			}
 		}
 		if next.source == nil {
@@ -75,11 +79,25 @@ func leftJoins(rows *Rows) (left sources, conditions []*expr.Expr) {
 	return left, conditions
 }
 
+// condition is an expression with the sources that it reads.
+type condition struct {
+	*expr.Expr
+	reads sources
+}
+
+func conditionsOf(list []*expr.Expr) []condition {
+	conditions := make([]condition, len(list))
+	for i, e := range list {
+		conditions[i] = condition{e, sourcesOf(e)}
+	}
+	return conditions
+}
+
 // ready splits off the conditions that read none of the pending sources.
-func ready(conditions []*expr.Expr, pending sources) (now, later []*expr.Expr) {
+func ready(conditions []condition, pending sources) (now []*expr.Expr, later []condition) {
 	for _, c := range conditions {
-		if sourcesOf(c).avoid(pending) {
-			now = append(now, c)
+		if c.reads.avoid(pending) {
+			now = append(now, c.Expr)
 		} else {
 			later = append(later, c)
 		}
@@ -88,14 +106,17 @@ func ready(conditions []*expr.Expr, pending sources) (now, later []*expr.Expr) {
 }
 
 // link reports whether s can be joined next, and how.
-func (l *lowering) link(s *Source, left bool, waiting []*expr.Expr, pending sources) (link, bool) {
+func (l *lowering) link(s *Source, left bool, waiting []condition, pending sources) (link, bool) {
 	if left {
-		waiting = s.On
+		waiting = conditionsOf(s.On)
+	} else {
+		waiting = slices.DeleteFunc(slices.Clone(waiting), func(c condition) bool { return !slices.Contains(c.reads, s) })
 	}
 	conditions, later := ready(waiting, pending.without(sources{s}))
-	if left && len(later) > 0 {
+	if l.work += 1 + len(waiting); left && len(later) > 0 {
 		return link{}, false
 	}
+	l.spend(conditions...)
 	k := link{source: s, left: left, unique: !l.isStream(s)}
 	if s.query != nil && s.query.Grouped && len(s.query.GroupBy) == 0 {
 		conditions = append(conditions, expr.Compare("=", l.keyOf(s)[0], soleKey()))

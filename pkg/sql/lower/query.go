@@ -205,7 +205,10 @@ func (s sources) without(others sources) (rest sources) {
 }
 
 func (s sources) within(others sources) bool { return len(s.without(others)) == 0 }
-func (s sources) avoid(others sources) bool  { return len(s.without(others)) == len(s) }
+
+func (s sources) avoid(others sources) bool {
+	return !slices.ContainsFunc(s, func(source *Source) bool { return slices.Contains(others, source) })
+}
 
 // ReadsOnlyOuter reports whether the expressions read something, but nothing of r.
 func (r *Rows) ReadsOnlyOuter(list ...*expr.Expr) bool {
@@ -260,7 +263,7 @@ func Derive(name string, q *Query) *Query {
 	inner := *q
 	inner.Select, inner.Where = nil, nil
 	source := &Source{Name: name, Place: q.Place, query: &inner}
-	var taken names
+	taken := names{}
 	export := func(name string, e *expr.Expr) *expr.Expr {
 		o := Output{taken.claim(name), expr.Typed(e)}
 		inner.Select = append(inner.Select, o)
@@ -302,18 +305,18 @@ func Derive(name string, q *Query) *Query {
 }
 
 // names hands out column names that differ in more than letter case.
-type names []string
+type names map[string]bool
 
 // claim returns the first choice that is free, or else the last with a number added.
-func (n *names) claim(choices ...string) string {
+func (n names) claim(choices ...string) string {
 	name := choices[0]
-	for i := 1; slices.ContainsFunc(*n, func(taken string) bool { return strings.EqualFold(taken, name) }); i++ {
+	for i := 1; n[strings.ToLower(name)]; i++ {
 		if i < len(choices) {
 			name = choices[i]
 		} else {
 			name = fmt.Sprintf("%s_%d", choices[len(choices)-1], i-len(choices)+2)
 		}
 	}
-	*n = append(*n, name)
+	n[strings.ToLower(name)] = true
 	return name
 }

@@ -7,7 +7,6 @@ import (
 
 	pgq "github.com/pganalyze/pg_query_go/v6"
 
-	"braid/pkg/problem"
 	"braid/pkg/row"
 	"braid/pkg/sql/agg"
 	"braid/pkg/sql/expr"
@@ -15,8 +14,8 @@ import (
 	"braid/pkg/sql/lower"
 )
 
-// maxParts bounds the expressions in a view, counting a WITH query's at each use.
-const maxParts = 100000
+// maxParts bounds the total size of a view's expressions and of their parts, and so the time to bind them.
+const maxParts = 2_000_000
 
 func (b *binder) expr(n *pgq.Node, sc *scope) *expr.Expr { return b.namedExpr(n, sc).Expr }
 
@@ -30,12 +29,12 @@ func (b *binder) exprs(nodes []*pgq.Node, sc *scope) []*expr.Expr {
 
 // namedExpr binds an expression, and gives it the column name that PostgreSQL would, if any.
 func (b *binder) namedExpr(n *pgq.Node, sc *scope) lower.Output {
-	if b.parts++; b.parts > maxParts {
-		fault.Raise(problem.New("sql.too_complex", "the view has more than %d expressions", maxParts).WithFix("move part of it into a view of its own"))
-	}
 	at := b.at
 	b.moveTo(n)
 	name, e := b.bind(n, sc)
+	if b.parts += e.Size; b.parts > maxParts {
+		fault.TooComplex("the view has too many expressions once its subqueries are written out")
+	}
 	b.at = at // not deferred: a problem is placed where it was raised
 	return lower.Output{Name: name, Expr: e}
 }

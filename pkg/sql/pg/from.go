@@ -5,7 +5,6 @@ import (
 
 	pgq "github.com/pganalyze/pg_query_go/v6"
 
-	"braid/pkg/problem"
 	"braid/pkg/row"
 	"braid/pkg/sql/expr"
 	"braid/pkg/sql/fault"
@@ -38,8 +37,7 @@ func newItem(path []string, columns []lower.Output, present *expr.Expr) item {
 func (b *binder) fromItem(n *pgq.Node, before item, outer *scope) (*lower.Query, []string) {
 	b.moveTo(n)
 	if b.sourceCount++; b.sourceCount > MaxSources {
-		fault.Raise(problem.New("sql.too_complex", "the view has more than %d tables and subqueries", MaxSources).
-			WithFix("move part of it into a view of its own"))
+		fault.TooComplex("the view has more than %d tables and subqueries", MaxSources)
 	}
 	if sub := n.GetRangeSubselect(); sub != nil {
 		if sub.Lateral {

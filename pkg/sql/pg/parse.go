@@ -124,7 +124,7 @@ func (t *text) checkDepth() {
 		}
 		if top = &stack[len(stack)-1]; top.base+top.joins+top.operators > MaxDepth {
 			t.at = token.Start
-			fault.Raise(problem.New("sql.too_complex", "the query is nested more than %d deep", MaxDepth).WithFix("move part of it into a view of its own"))
+			fault.TooComplex("the query is nested more than %d deep", MaxDepth)
 		}
 	}
 }

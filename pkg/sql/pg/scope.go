@@ -22,7 +22,7 @@ type binder struct {
 	named []*expr.Expr
 	// sourceCount counts what FROM clauses name, once for each use of a WITH query.
 	sourceCount int
-	// parts counts expressions in the same way.
+	// parts counts towards maxParts.
 	parts int
 }
 

@@ -12,12 +12,14 @@ import (
 	"braid/pkg/sql/agg"
 	"braid/pkg/sql/expr"
 	"braid/pkg/sql/fault"
-	"braid/pkg/sql/ident"
 	"braid/pkg/sql/lower"
 )
 
 // reservedPrefix starts the names of the fields that sinks add.
 const reservedPrefix = "_braid"
+
+// maxColumns is PostgreSQL's own limit on a select list.
+const maxColumns = 1664
 
 // Plan plans the view that source defines.
 func Plan(source string, relations []plan.Relation) (p *plan.Plan, err error) {
@@ -184,6 +186,10 @@ func (b *binder) target(t *pgq.ResTarget, q *lower.Query, sc *scope, top bool) {
 		outputs = table.columns
 	}
 	b.at = t.Location
+	if len(q.Select)+len(outputs) > maxColumns {
+		fault.TooComplex("the select list has more than %d columns", maxColumns)
+	}
+	place := b.place()
 	for _, o := range outputs {
 		if top && strings.HasPrefix(o.Name, reservedPrefix) {
 			fault.Raise(problem.New("sql.reserved_name", "the column name %q starts with %s, which Braid keeps for its own fields", o.Name, reservedPrefix).
@@ -192,7 +198,7 @@ func (b *binder) target(t *pgq.ResTarget, q *lower.Query, sc *scope, top bool) {
 		if top && slices.ContainsFunc(q.Select, func(other lower.Output) bool { return other.Name == o.Name }) {
 			duplicate("column", o.Name)
 		}
-		q.Select = append(q.Select, lower.Output{Name: o.Name, Expr: lower.At(o.Expr, b.place())})
+		q.Select = append(q.Select, lower.Output{Name: o.Name, Expr: lower.At(o.Expr, place)})
 	}
 }
 
@@ -209,7 +215,7 @@ func (b *binder) term(n *pgq.Node, q *lower.Query, sc *scope, selectedFirst bool
 	}
 	if ref := n.GetColumnRef(); ref != nil && len(ref.Fields) == 1 && !isStar(ref) {
 		name := b.names(ref.Location, stringsOf(ref.Fields))[0]
-		if found := ident.Find([]ident.Name{name}, namesOf(q.Select)); len(found) > 0 && (selectedFirst || count(sc.columns, name) == 0) {
+		if count(q.Select, name) > 0 && (selectedFirst || count(sc.columns, name) == 0) {
 			c, _ := b.pick(q.Select, name)
 			return c.Expr
 		}
