@@ -54,14 +54,14 @@ generate: prerequisites ## Regenerate the gRPC code from proto/
 
 build: prerequisites ## Build every program into bin/
 	@echo "Building into bin/ (a few minutes the first time)"
-	@go build -o bin/ ./cmd/... ./services/... ./test/cmd/stack ./test/cmd/demo ./test/cmd/trace-relay ./test/cmd/mssql-sim
+	@go build -ldflags=-w -o bin/ ./cmd/... ./services/... ./test/cmd/stack ./test/cmd/demo ./test/cmd/trace-relay ./test/cmd/mssql-sim
 
 # The download and the build overlap, since one waits for the network and the other for the processor.
 ready: prerequisites
 	@$(install_tools) >/dev/null & install=$$!; $(MAKE) --no-print-directory build; built=$$?; wait $$install && exit $$built
 
 bin/stack: | prerequisites
-	@go build -o bin/ ./test/cmd/stack
+	@go build -ldflags=-w -o bin/ ./test/cmd/stack
 
 prerequisites:
 	@test/stack/tools/prerequisites.sh

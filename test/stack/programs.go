@@ -32,7 +32,7 @@ var installTools = sync.OnceValues(func() (string, error) {
 
 // Build compiles the named programs of this repository into dir.
 func Build(dir string, names ...string) error {
-	args := []string{"build", "-o", dir + string(filepath.Separator)}
+	args := []string{"build", "-ldflags=-w", "-o", dir + string(filepath.Separator)}
 	for _, name := range names {
 		args = append(args, mainPackage(name))
 	}
