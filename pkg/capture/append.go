@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"braid/pkg/bus"
 	"braid/pkg/format"
 	"braid/pkg/problem"
@@ -18,8 +16,8 @@ import (
 
 // appender keeps a row of an append-only table from being written twice while the table is copied.
 type appender struct {
-	// written counts what the topic holds: keys if the table has them, and otherwise whole rows.
-	written *tally
+	// keys has those that the topic holds, if the table has a key.
+	keys tally
 	// shown tells the inserts that a keyless table's copy has.
 	shown func(*Change) bool
 }
@@ -40,7 +38,7 @@ func (s *session) applyToStream(t *table, c *Change, now time.Time) error {
 			return nil
 		}
 	case t.encoder.encodeKey(c.After) == nil:
-		if isNew, err := r.written.addNew(t.encoder.key); !isNew {
+		if isNew, err := r.keys.addNew(t.encoder.key); !isNew {
 			return err
 		}
 	}
@@ -52,7 +50,7 @@ func (s *session) prepareAppends(t *table) (err error) {
 	switch r := t.run; {
 	case !t.topic.Stream:
 	case len(t.keyAt) > 0:
-		r.written, err = s.tallyTopic(t, func(record bus.Record) ([]byte, error) { return record.Key, nil })
+		r.keys, err = s.tallyTopic(t, func(record bus.Record) ([]byte, error) { return record.Key, nil })
 	case t.Snapshot.Cut != nil:
 		r.shown, err = s.db.(Cutter).Shown(t.Snapshot.Cut)
 	}
@@ -68,14 +66,16 @@ func (s *session) copyKeyless(t *table, sp *span) (err error) {
 			WithFix("name its key in the pipeline file with `key: [...]`")
 	}
 	r, rows := t.run, rowPrints{decoder: t.newDecoder()}
-	if r.written, err = s.tallyTopic(t, func(record bus.Record) ([]byte, error) {
+	written, err := s.tallyTopic(t, func(record bus.Record) ([]byte, error) {
 		values, absent, err := rows.row(s.ctx, record.Value)
 		return rows.learn(values, absent), err
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	view, err := cutter.Cut(r.ctx, t.index)
 	if err != nil {
+		written.discard()
 		return fmt.Errorf("copy %s: %w", t.name, err)
 	}
 	t.Snapshot.Cut, t.Copied, s.stateChanged = view.Mark(), 0, true
@@ -93,11 +93,12 @@ func (s *session) copyKeyless(t *table, sp *span) (err error) {
 	}
 	whole := sp.Rest
 	s.spawn(func() error {
+		defer written.discard()
 		defer view.Close()
 		var failed error
 		err := view.Read(r.ctx, func(values row.Row, bad *problem.Error) bool {
-			var written bool
-			if written, failed = rows.take(r.written, values); written {
+			var there bool
+			if there, failed = rows.take(written, values); there {
 				c.rows++
 			} else if failed == nil {
 				failed = c.addRow(sp.encoder, values, bad)
@@ -147,7 +148,7 @@ func (p *rowPrints) of(r row.Row, absent []int) []byte {
 	return hash[:16]
 }
 
-func (p *rowPrints) take(from *tally, r row.Row) (bool, error) {
+func (p *rowPrints) take(from tally, r row.Row) (bool, error) {
 	for _, absent := range p.absences {
 		if n, err := from.add(p.of(r, absent), -1); n > 0 || err != nil {
 			return n > 0, err
@@ -156,22 +157,17 @@ func (p *rowPrints) take(from *tally, r row.Row) (bool, error) {
 	return false, nil
 }
 
-// tally is a multiset in the store.
-type tally struct {
-	store  *store
-	prefix []byte
-}
+// tally is a multiset on disk.
+type tally struct{ *scratch }
 
 // tallyTopic counts an item for each record of a table's topic. The log waits meanwhile.
-func (s *session) tallyTopic(t *table, item func(bus.Record) ([]byte, error)) (*tally, error) {
+func (s *session) tallyTopic(t *table, item func(bus.Record) ([]byte, error)) (counts tally, err error) {
 	if err := s.commit(); err != nil {
-		return nil, err
+		return tally{}, err
 	}
-	prefix, err := s.store.scratch()
-	if err != nil {
-		return nil, err
+	if counts.scratch, err = s.disk.newScratch(); err != nil {
+		return tally{}, err
 	}
-	counts := &tally{&s.store, prefix}
 	_, err = s.task.Cluster.ReadToEnd(s.ctx, t.start(), func(records []bus.Record) error {
 		for _, record := range records {
 			name, err := item(record)
@@ -184,24 +180,25 @@ func (s *session) tallyTopic(t *table, item func(bus.Record) ([]byte, error)) (*
 		}
 		return nil
 	})
-	return counts, err
+	if err != nil {
+		counts.discard()
+		return tally{}, err
+	}
+	return counts, nil
 }
 
 // add changes an item's count, but not to below zero, and returns what it was.
-func (t *tally) add(item []byte, delta int64) (int64, error) {
-	key := slices.Concat(t.prefix, item)
-	stored, err := get(t.store.db, key)
+func (t tally) add(item []byte, delta int64) (int64, error) {
+	stored, _ := t.Get(nil, item)
 	n, _ := binary.Varint(stored)
-	if err != nil || n+delta < 0 {
-		return n, err
+	if n+delta >= 0 {
+		t.Set(item, binary.AppendVarint(stored[:0], n+delta))
 	}
-	return n, t.store.db.Set(key, binary.AppendVarint(nil, n+delta), pebble.NoSync)
+	return n, t.settle()
 }
 
 // addNew adds an item, and reports whether it is the first of its kind.
-func (t *tally) addNew(item []byte) (bool, error) {
+func (t tally) addNew(item []byte) (bool, error) {
 	n, err := t.add(item, 1)
 	return n == 0 && err == nil, err
 }
-
-func (t *tally) drop() error { return t.store.drop(t.prefix) }

@@ -1,16 +1,17 @@
 package capture
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"math/rand/v2"
 	"slices"
-
-	"github.com/cockroachdb/pebble/v2"
 
 	"braid/pkg/bus"
 	"braid/pkg/problem"
 	"braid/pkg/row"
+	"braid/pkg/store"
 )
 
 // largeRecord is the size from which a record is cached. A smaller one seldom has a value that the log leaves out.
@@ -73,6 +74,8 @@ func (s *session) lookUp(t *table, key row.Row) (found row.Row, bad *problem.Err
 
 // cache is a table's share of the store: the last record of each key, if that is large.
 type cache struct {
+	store *store.Store
+	// prefix is the key of its cacheMark, and starts that of each entry.
 	prefix  []byte
 	decoder *decoder
 	// stamp marks the entries that are exact. No other session uses it.
@@ -99,9 +102,9 @@ func (s *session) lastWritten(t *table, r row.Row, wanted []int) (last row.Row, 
 	if t.encoder.encodeKey(r) != nil || t.parked[string(t.encoder.key)] != nil {
 		return nil, false, nil
 	}
-	entry, err := get(s.store.pending, t.cache.entryKey(t.encoder.key))
-	if entry == nil {
-		return nil, false, err
+	entry, found := t.cache.store.Get(nil, t.cache.entryKey(t.encoder.key))
+	if !found {
+		return nil, false, t.cache.store.Err()
 	}
 	last, absent, err := t.cache.decoder.row(s.ctx, entry[8:])
 	if last == nil || slices.ContainsFunc(absent, func(i int) bool { return slices.Contains(wanted, i) }) {
@@ -110,64 +113,57 @@ func (s *session) lastWritten(t *table, r row.Row, wanted []int) (last row.Row, 
 	return last, binary.BigEndian.Uint64(entry) == t.cache.stamp, nil
 }
 
-// remember keeps a table's cache, if it has one, equal to its topic.
-func (s *store) remember(t *table, key, value []byte, exact bool) {
-	if c := t.cache; c != nil {
-		c.put(s.pending, key, value, exact)
+// put keeps a cache, unless it is nil, equal to its topic.
+func (c *cache) put(key, value []byte, exact bool) {
+	if c == nil {
+		return
 	}
-}
-
-func (c *cache) put(batch *pebble.Batch, key, value []byte, exact bool) {
 	c.touched = true
-	// Only an index that is out of room makes a batch fail, and these are committed long before.
 	if len(value) < largeRecord {
-		_ = batch.Delete(c.entryKey(key), nil)
+		c.store.Delete(c.entryKey(key))
 		return
 	}
 	var stamp uint64
 	if exact {
 		stamp = c.stamp
 	}
-	_ = batch.Set(c.entryKey(key), append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(value)), stamp), value...), nil)
+	c.store.Set(c.entryKey(key), append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(value)), stamp), value...))
 }
 
 // loadCache brings a table's cache up to the end of its topic.
 func (s *session) loadCache(t *table) error {
-	if err := s.commit(); err != nil {
+	if err := cmp.Or(s.commit(), s.disk.openCache()); err != nil {
 		return err
 	}
-	if err := s.store.open(); err != nil {
-		return err
-	}
-	c := &cache{prefix: append([]byte{cacheSpace}, t.idPrefix()...), decoder: t.newDecoder(), stamp: rand.Uint64() | 1}
-	stored, err := get(s.store.db, c.prefix)
-	if err != nil {
-		return err
-	}
+	c := &cache{store: s.disk.cache, prefix: t.idPrefix(), decoder: t.newDecoder(), stamp: rand.Uint64() | 1}
 	from := t.start()
 	var mark cacheMark
-	if json.Unmarshal(stored, &mark) == nil && mark.TopicID == t.TopicID && len(mark.Offsets) == len(from) {
+	if stored, _ := c.store.Get(nil, c.prefix); json.Unmarshal(stored, &mark) == nil && mark.TopicID == t.TopicID && len(mark.Offsets) == len(from) {
 		for p := range from {
 			from[p] = mark.Offsets[p.ID]
 		}
-	} else if err := s.store.drop(c.prefix); err != nil {
+	} else if err := c.clear(); err != nil {
 		return err
 	}
 	to, err := s.task.Cluster.ReadToEnd(s.ctx, from, func(records []bus.Record) error {
-		return s.store.update(func(batch *pebble.Batch) error {
-			for _, r := range records {
-				c.put(batch, r.Key, r.Value, false)
-			}
-			return nil
-		})
+		for _, r := range records {
+			c.put(r.Key, r.Value, false)
+		}
+		return c.store.Commit()
 	})
+	if errors.Is(err, bus.ErrOffsetGone) {
+		return errors.Join(err, c.clear())
+	}
 	if err != nil {
-		// The stored offsets may be the cause.
-		_ = s.store.drop(c.prefix)
 		return err
 	}
 	t.cache = c
 	return s.markCache(t, to)
+}
+
+func (c *cache) clear() error {
+	c.store.DeletePrefix(c.prefix)
+	return c.store.Commit()
 }
 
 // saveCacheOffsets spares the next worker from reading what this one wrote. It follows a commit.
@@ -193,7 +189,8 @@ func (s *session) markCache(t *table, to bus.Offsets) error {
 	if err != nil {
 		return err
 	}
-	return s.store.db.Set(t.cache.prefix, mark, pebble.NoSync)
+	t.cache.store.Set(t.cache.prefix, mark)
+	return t.cache.store.Commit()
 }
 
 // listOf returns the offsets of all of one topic's partitions, in order.

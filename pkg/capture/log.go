@@ -60,7 +60,7 @@ func (s *session) apply(t *table, c *Change, now time.Time) error {
 		if err := s.emit(t, format.Event{Op: format.Delete, Before: c.Before, Source: c.Source}, nil, trace); err != nil {
 			return err
 		}
-		s.store.remember(t, t.encoder.key, nil, true)
+		t.cache.put(t.encoder.key, nil, true)
 	}
 	// A row that is not whole has since left the table, so its delete follows.
 	if c.Kind == Delete || !whole {
@@ -73,7 +73,7 @@ func (s *session) apply(t *table, c *Change, now time.Time) error {
 	if err := s.emit(t, event, c.Bad, trace); err != nil {
 		return err
 	}
-	s.store.remember(t, t.encoder.key, t.encoder.value, exact)
+	t.cache.put(t.encoder.key, t.encoder.value, exact)
 	return nil
 }
 

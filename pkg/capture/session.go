@@ -35,7 +35,7 @@ type session struct {
 	stream    Stream
 	writer    *bus.Writer
 	box       *deadletter.Box
-	store     store
+	disk      disk
 	positions string
 	state     *state
 	tables    []*table
@@ -82,7 +82,7 @@ type flush struct {
 // runSession returns once all that it started has stopped. lost is why the last session's log failed, if its position was the cause.
 func runSession(ctx context.Context, w *worker, db Source, lost error) (err error) {
 	s := &session{
-		worker: w, db: db, store: store{dir: w.task.Dir},
+		worker: w, db: db, disk: disk{dir: w.task.Dir},
 		positions: w.task.Pipeline.PositionTopic(w.task.Cluster.Prefix, w.source),
 		log:       make(chan logBatch, 64), ahead: semaphore.NewWeighted(logAhead), posted: make(chan func() error, readers),
 	}
@@ -99,7 +99,10 @@ func runSession(ctx context.Context, w *worker, db Source, lost error) (err erro
 	s.spans.End(err)
 	s.writer.Close()
 	s.jobs.Wait()
-	s.store.close()
+	for _, t := range s.tables {
+		t.endRun()
+	}
+	s.disk.close()
 	if s.stream == nil {
 		return err
 	}
@@ -297,7 +300,7 @@ func (s *session) commit() error {
 		s.box.Clear([]byte(id))
 	}
 	s.transaction = transaction{}
-	return errors.Join(s.box.Commit(s.ctx), s.store.commit())
+	return errors.Join(s.box.Commit(s.ctx), s.disk.commit())
 }
 
 // notice tells of a recovery, in the log now and in status from now on.

@@ -86,19 +86,16 @@ func (s *session) resetSnapshot(t *table) error {
 		}
 	}
 	t.Snapshot, t.Copied, s.stateChanged = fresh, 0, true
-	return s.endRun(t)
+	t.endRun()
+	return nil
 }
 
-func (s *session) endRun(t *table) error {
-	r := t.run
-	if r == nil {
-		return nil
+func (t *table) endRun() {
+	if t.run != nil {
+		t.run.cancel()
+		t.run.keys.discard()
+		t.run = nil
 	}
-	r.cancel()
-	if t.run = nil; r.written != nil {
-		return r.written.drop()
-	}
-	return nil
 }
 
 // advanceSnapshots starts the next step of each snapshot: split, read, fence, sweep, finish.
@@ -220,7 +217,7 @@ func (s *session) readChunk(t *table, sp *span, from Range, limit int) {
 			}
 		}
 		if t.topic.Stream {
-			return s.writeChunk(t, c, r.written.addNew)
+			return s.writeChunk(t, c, r.keys.addNew)
 		}
 		return s.writeChunk(t, c, w.untouched)
 	})
@@ -238,7 +235,8 @@ func (s *session) moveSpan(t *table, sp *span, rest Range, rows int) {
 func (s *session) finish(t *table) error {
 	t.Snapshot, s.stateChanged = nil, true
 	s.copying = slices.DeleteFunc(s.copying, func(other *table) bool { return other == t })
-	if err := errors.Join(s.endRun(t), s.commit()); err != nil {
+	t.endRun()
+	if err := s.commit(); err != nil {
 		return err
 	}
 	return s.markLoaded(t)

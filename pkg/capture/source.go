@@ -216,6 +216,9 @@ type Description struct {
 	// can be dropped and made again. Capture copies a part that is new, and the
 	// whole table when one is gone. A source may leave this empty.
 	Parts []string
+	// Origins has, by name, what tells a captured column from another that had
+	// its name and type. Capture copies the table when one changes. It too may be empty.
+	Origins map[string]string
 }
 
 // Report is what Check found.

@@ -177,7 +177,7 @@ func (s *session) planSnapshots(described []Description, g *gap) error {
 	for i, t := range s.tables {
 		was := stored[t.topic.Name]
 		t.estimate = described[i].Rows
-		t.tableState = &tableState{TopicID: t.info.ID, Generation: t.topic.Generation, Parts: described[i].Parts}
+		t.tableState = &tableState{TopicID: t.info.ID, Generation: t.topic.Generation, Parts: described[i].Parts, Origins: described[i].Origins}
 		if was != nil {
 			t.Copied, t.Snapshot = was.Copied, was.Snapshot
 		}
@@ -211,8 +211,8 @@ func (s *session) planTable(t *table, was *tableState, g *gap) error {
 		started = true
 	case was.Generation != t.Generation:
 		started = started || was.Snapshot != nil && was.Snapshot.Started
-	case len(missingFrom(t.Parts, was.Parts)) > 0:
-		s.notice("%s was replaced, or lost a partition: copying it again", t.name)
+	case len(missingFrom(t.Parts, was.Parts)) > 0 || replaced(was.Origins, t.Origins):
+		s.notice("%s or a column of it was replaced, or a partition removed: copying it again", t.name)
 		started = true
 	default:
 		if added := missingFrom(was.Parts, t.Parts); len(added) > 0 {
@@ -248,14 +248,24 @@ func (s *session) planStream(t *table, was *tableState, g *gap) error {
 		return s.resetSnapshot(t)
 	case g != nil:
 		s.noticeGap(t, "the log has a gap")
-	case len(missingFrom(was.Parts, t.Parts)) > 0 && len(was.Parts) == 1 && len(t.Parts) == 1 && was.Generation == t.Generation:
-		s.noticeGap(t, "the table was replaced")
+	case len(missingFrom(was.Parts, t.Parts)) > 0 && len(was.Parts) == 1 && len(t.Parts) == 1:
+		s.noticeGap(t, "the table was replaced, or left its publication")
 	}
 	return nil
 }
 
 func (s *session) noticeGap(t *table, why string) {
 	s.notice("%s may lack rows of the append-only table %s (%s): `braid snapshot` adds each row that the topic does not hold", t.topic.Name, t.name, why)
+}
+
+// replaced reports whether a column that was captured before, and still is, has another origin.
+func replaced(was, now map[string]string) bool {
+	for name, origin := range now {
+		if old, had := was[name]; had && old != origin {
+			return true
+		}
+	}
+	return false
 }
 
 // missingFrom returns those of the items that are not in list.

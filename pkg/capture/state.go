@@ -34,9 +34,10 @@ type state struct {
 
 // tableState says what a table's topic holds, or will once Snapshot is done.
 type tableState struct {
-	TopicID    string   `json:"topic_id"`
-	Generation string   `json:"generation"`
-	Parts      []string `json:"parts,omitempty"`
+	TopicID    string            `json:"topic_id"`
+	Generation string            `json:"generation"`
+	Parts      []string          `json:"parts,omitempty"`
+	Origins    map[string]string `json:"origins,omitempty"`
 	// Copied counts the rows of the latest snapshot.
 	Copied   int64     `json:"copied"`
 	Snapshot *snapshot `json:"snapshot,omitempty"`

@@ -2,10 +2,8 @@ package capture
 
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"fmt"
-
-	"github.com/cockroachdb/pebble/v2"
 
 	"braid/pkg/bus"
 	"braid/pkg/format"
@@ -18,14 +16,17 @@ var (
 	fresh = []byte{1}
 )
 
+// keyPrefix starts every key in the store, which cannot scan without one.
+var keyPrefix = []byte{0}
+
 // sweep deletes the keys that have had no record since a snapshot began: the table does not have them.
 type sweep struct {
 	*session
-	table  *table
-	run    *run
-	below  []int64
-	prefix []byte
-	watch  *watch
+	table *table
+	run   *run
+	below []int64
+	keys  *scratch
+	watch *watch
 }
 
 func (s *session) startSweep(t *table) error {
@@ -39,16 +40,17 @@ func (s *session) startSweep(t *table) error {
 	if err := s.commit(); err != nil {
 		return err
 	}
-	prefix, err := s.store.scratch()
+	keys, err := s.disk.newScratch()
 	if err != nil {
 		return err
 	}
-	w := &sweep{s, t, t.run, t.Snapshot.SweepBelow, prefix, t.watch()}
+	w := &sweep{s, t, t.run, t.Snapshot.SweepBelow, keys, t.watch()}
 	s.sweeping, w.run.busy = true, true
 	accepted := t.Snapshot.Accepted
 	var doomed, total int64
 	refused := false
 	s.spawn(func() (err error) {
+		defer keys.discard()
 		if doomed, total, err = w.survey(); err != nil || doomed == 0 {
 			return err
 		}
@@ -59,10 +61,9 @@ func (s *session) startSweep(t *table) error {
 	}, func(err error) error {
 		s.unwatch(t, w.watch)
 		s.sweeping, w.run.busy = false, false
-		if err := s.store.drop(prefix); err != nil || t.run != w.run {
-			return err
-		}
 		switch {
+		case t.run != w.run:
+			return nil
 		case err != nil:
 			return fmt.Errorf("sweep %s: %w", t.topic.Name, err)
 		case refused:
@@ -85,35 +86,39 @@ func (s *session) refuseSweep(t *table, doomed, total int64) error {
 
 // survey reads the topic into the store, and counts its stale keys and all its keys.
 func (w *sweep) survey() (doomed, total int64, err error) {
-	key := bytes.Clone(w.prefix)
+	key := bytes.Clone(keyPrefix)
 	_, err = w.task.Cluster.ReadToEnd(w.run.ctx, w.table.start(), func(records []bus.Record) error {
-		return w.store.update(func(batch *pebble.Batch) (err error) {
-			for _, r := range records {
-				switch key = append(key[:len(w.prefix)], r.Key...); {
-				case r.Value == nil:
-					err = batch.Delete(key, nil)
-				case r.Offset < w.below[r.ID]:
-					err = batch.Set(key, stale, nil)
-				default:
-					err = batch.Set(key, fresh, nil)
-				}
-				if err != nil {
-					return err
-				}
+		for _, r := range records {
+			switch key = append(key[:len(keyPrefix)], r.Key...); {
+			case r.Value == nil:
+				w.keys.DeleteBlind(key)
+			case r.Offset < w.below[r.ID]:
+				w.keys.SetBlind(key, stale)
+			default:
+				w.keys.SetBlind(key, fresh)
 			}
-			return nil
-		})
+		}
+		return w.keys.Commit()
 	})
 	if err != nil {
 		return 0, 0, err
 	}
-	err = w.store.scan(w.prefix, func(_, age []byte) error {
+	err = w.scan(func(_, age []byte) error {
 		if total++; bytes.Equal(age, stale) {
 			doomed++
 		}
-		return w.run.ctx.Err()
+		return nil
 	})
 	return doomed, total, err
+}
+
+func (w *sweep) scan(each func(key, age []byte) error) error {
+	for key, age := range w.keys.Snapshot(keyPrefix) {
+		if err := cmp.Or(w.run.ctx.Err(), each(key[len(keyPrefix):], age)); err != nil {
+			return err
+		}
+	}
+	return w.keys.Err()
 }
 
 func (w *sweep) deleteStale() error {
@@ -123,7 +128,7 @@ func (w *sweep) deleteStale() error {
 		return err
 	}
 	keys, c := t.newDecoder(), newChunk()
-	send := func() error {
+	send := func() {
 		full := c
 		c = newChunk()
 		w.post(func() error {
@@ -138,9 +143,8 @@ func (w *sweep) deleteStale() error {
 				return w.watch.untouched(key)
 			})
 		})
-		return w.run.ctx.Err()
 	}
-	err = w.store.scan(w.prefix, func(key, age []byte) error {
+	err = w.scan(func(key, age []byte) error {
 		if !bytes.Equal(age, stale) {
 			return nil
 		}
@@ -156,9 +160,10 @@ func (w *sweep) deleteStale() error {
 			c.add(key, e.value)
 		}
 		if c.add(key, nil); c.isFull() || len(c.sizes) > maxLimit {
-			return send()
+			send()
 		}
 		return nil
 	})
-	return errors.Join(err, send())
+	send()
+	return err
 }

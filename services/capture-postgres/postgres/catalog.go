@@ -194,7 +194,7 @@ func (s *source) Describe(ctx context.Context, names []capture.TableName) (map[c
 			d.Rows += l.Rows
 		}
 		if i := slices.IndexFunc(s.Source.Tables, func(t spec.Table) bool { return capture.NameOf(t) == name }); i >= 0 {
-			d.Parts = s.parts(s.Source.Tables[i], r)
+			d.Parts, d.Origins = s.parts(s.Source.Tables[i], r), r.origins(s.Source.Tables[i])
 		}
 		described[name] = d
 	}
@@ -221,16 +221,22 @@ func (s *source) unavailable(r *relation, c column) *problem.Error {
 		WithFix("ALTER PUBLICATION %[1]s DROP TABLE %[2]s; ALTER PUBLICATION %[1]s ADD TABLE %[2]s;", quote(s.Source.Publication), r.quoted())
 }
 
-// parts names each leaf by its oid, and by a hash of what can alter its rows or hide its changes with nothing in the log.
+// origins tells a column that was dropped and added again, or converted between types that Braid takes as one.
+func (r *relation) origins(t spec.Table) map[string]string {
+	origins := map[string]string{}
+	for _, c := range r.columns {
+		if row.Index(t.Topic.Schema.Columns, c.Name) >= 0 {
+			origins[c.Name] = fmt.Sprint(c.Number, r.types.base(c.Type).OID)
+		}
+	}
+	return origins
+}
+
+// parts names each leaf by its oid, and by a hash of what can hide its changes from the log.
 func (s *source) parts(t spec.Table, r *relation) []string {
 	// With a problem in the hash, capture starts over and SetUp reports it.
 	hash := sha256.New()
 	fmt.Fprint(hash, r.Memberships, " ", len(s.tableProblems(t, r)))
-	for _, want := range t.Topic.Schema.Columns {
-		if c := r.column(want.Name); c != nil {
-			fmt.Fprint(hash, " ", c.Number, " ", r.types.base(c.Type).OID)
-		}
-	}
 	if r.published != nil {
 		fmt.Fprint(hash, " ", r.published.publication.OID, " ", r.published.Filter)
 	}
