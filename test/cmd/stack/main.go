@@ -110,6 +110,9 @@ func start(ctx context.Context, s *stack.Stack, names []string) error {
 		if err := stack.EnsureMSSQLDatabase(ctx, s.RealMSSQL); err != nil {
 			return fmt.Errorf("%w\nCorrect MSSQL_URL, or unset it to use the simulator", err)
 		}
+		if err := s.Process(stack.MSSQL).Stop(); err != nil { // left from an earlier 'up'
+			return err
+		}
 	}
 	return s.Start(ctx, names...)
 }
