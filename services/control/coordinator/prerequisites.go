@@ -139,7 +139,7 @@ func topicSettings(t bus.Topic) string {
 func (c *Coordinator) grants(p *spec.Pipeline, missing []bus.Topic, written []string) string {
 	lines := []string{"have an administrator run these, with --bootstrap-server and Braid's principal:"}
 	for _, t := range missing {
-		lines = append(lines, "kafka-topics.sh --create --topic "+t.Name+" "+topicSettings(t))
+		lines = append(lines, "kafka-topics.sh --create --if-not-exists --topic "+t.Name+" "+topicSettings(t))
 	}
 	allow := func(resources string, operations ...string) {
 		lines = append(lines, "kafka-acls.sh --add --allow-principal PRINCIPAL --operation "+strings.Join(operations, " --operation ")+" "+resources)

@@ -94,11 +94,17 @@ func (c *Coordinator) survey(ctx context.Context, definitions ...*catalog.Defini
 func extent(p *spec.Pipeline, u spec.Unit) (partitions int, stands bool) {
 	for _, v := range p.Views {
 		for i, s := range v.Stages {
-			if v.Unit(i) == u && v.Broken != nil {
-				return 0, true
-			} else if v.Unit(i) == u {
-				return p.Topic(s.Inputs[0]).Partitions, false
+			if v.Unit(i) != u {
+				continue
 			}
+			if v.Broken != nil {
+				return 0, true
+			}
+			if root := p.Topic(s.Inputs[0]); root.Stream || !root.Foreign {
+				return root.Partitions, false
+			}
+			// One replica runs the whole of a stage whose root is a table that others write.
+			return 1, false
 		}
 	}
 	for _, s := range p.Sinks {

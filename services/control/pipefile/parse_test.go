@@ -24,7 +24,7 @@ func stored(t *testing.T, f *File) string {
 
 func TestParse(t *testing.T) {
 	datadriven.RunTest(t, "testdata/files", func(t *testing.T, d *datadriven.TestData) string {
-		f, problems := Parse("p.yaml", strings.ReplaceAll(d.Input, "<TAB>", "\t"), testKey)
+		f, problems := Parse("p.yaml", strings.NewReplacer("<TAB>", "\t", "<NBSP>", "\u00a0").Replace(d.Input), testKey)
 		var out strings.Builder
 		for _, p := range problems {
 			fmt.Fprintf(&out, "%s: %s\n  %s\n", p.Place, p.What, p.Fix)

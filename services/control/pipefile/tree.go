@@ -21,6 +21,8 @@ const (
 	MaxSize   = 1 << 20
 	maxTokens = 50_000
 	maxDepth  = 32
+
+	noBreakSpace = '\u00a0'
 )
 
 type kind string
@@ -126,6 +128,8 @@ func (r *reader) syntax(err error) {
 	switch indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]; {
 	case strings.Contains(indent, "\t"):
 		at.Column, what, fix = strings.Index(indent, "\t")+1, "the line is indented with a tab", "indent with spaces"
+	case strings.ContainsRune(line, noBreakSpace):
+		at.Column, what, fix = slices.Index([]rune(line), noBreakSpace)+1, "the line has a no-break space", "retype it as an ordinary space"
 	case strings.Contains(line, " ${"):
 		fix = `put a value that has braces in quotes: "${BRAID_SECRET_NAME}"`
 	case strings.Count(line, ": ") > 1 && strings.HasPrefix(what, "mapping value"):
