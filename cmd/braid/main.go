@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"os"
 	"os/signal"
 	"strings"
@@ -65,7 +66,7 @@ Exit codes: 0 done, 1 a problem, 2 wrong usage, 3 control is out of reach, 4 tim
 	}
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
 	root.PersistentFlags().StringVar(&c.address, "addr", cmp.Or(os.Getenv("BRAID_ADDR"), "127.0.0.1:7400"), "control's host:port, in place of BRAID_ADDR")
-	root.AddCommand(c.check(), c.apply(), c.status(), c.wait(), c.pause(), c.resume(), c.delete(), c.snapshot(), c.tail(), c.explain(), c.deadLetters())
+	root.AddCommand(c.check(), c.apply(), c.status(), c.wait(), c.verify(), c.pause(), c.resume(), c.delete(), c.snapshot(), c.tail(), c.explain(), c.deadLetters())
 	root.SetArgs(args)
 	root.SetOut(c.out)
 	root.SetErr(c.errOut)
@@ -86,7 +87,7 @@ Exit codes: 0 done, 1 a problem, 2 wrong usage, 3 control is out of reach, 4 tim
 	}
 	problems := c.explainError(err)
 	c.fail(problems)
-	return cmp.Or(map[string]int{"control.unreachable": exitUnreachable, "wait.timeout": exitTimeout}[problems[0].Code], exitProblem)
+	return cmp.Or(map[string]int{"cli.usage": exitUsage, "control.unreachable": exitUnreachable, "wait.timeout": exitTimeout}[problems[0].Code], exitProblem)
 }
 
 // command returns a command that takes from least to most arguments and calls control. Those left out are empty.
@@ -126,8 +127,12 @@ func (c *cli) explainError(err error) problem.List {
 // networkCause returns the last and plainest part of gRPC's account of a failed connection.
 func networkCause(message string) string {
 	parts := strings.Split(strings.TrimRight(message, `"`), ": ")
-	if cause := parts[len(parts)-1]; cause != "EOF" {
+	switch cause := parts[len(parts)-1]; cause {
+	case "EOF":
+		return "it closed the connection (if it uses TLS, set BRAID_TLS_CA)"
+	case net.ErrClosed.Error():
+		return "it does not answer (it may be waiting for Kafka: see its log)"
+	default:
 		return cause
 	}
-	return "it closed the connection (if it uses TLS, set BRAID_TLS_CA)"
 }

@@ -1997,7 +1997,7 @@ var File_braid_v1_control_proto protoreflect.FileDescriptor
 
 const file_braid_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x16braid/v1/control.proto\x12\bbraid.v1\x1a\x16braid/v1/problem.proto\x1a\x14braid/v1/stage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"8\n" +
+	"\x16braid/v1/control.proto\x12\bbraid.v1\x1a\x16braid/v1/problem.proto\x1a\x14braid/v1/stage.proto\x1a\x15braid/v1/verify.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"8\n" +
 	"\aFailure\x12-\n" +
 	"\bproblems\x18\x01 \x03(\v2\x11.braid.v1.ProblemR\bproblems\"6\n" +
 	"\fPipelineFile\x12\x12\n" +
@@ -2127,12 +2127,13 @@ const file_braid_v1_control_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\":\n" +
 	"\x1aDiscardDeadLettersResponse\x12\x1c\n" +
-	"\tdiscarded\x18\x01 \x01(\x03R\tdiscarded2\x85\a\n" +
+	"\tdiscarded\x18\x01 \x01(\x03R\tdiscarded2\xc4\a\n" +
 	"\x0eControlService\x128\n" +
 	"\x05Check\x12\x16.braid.v1.CheckRequest\x1a\x17.braid.v1.CheckResponse\x128\n" +
 	"\x05Apply\x12\x16.braid.v1.ApplyRequest\x1a\x17.braid.v1.ApplyResponse\x12D\n" +
 	"\tGetStatus\x12\x1a.braid.v1.GetStatusRequest\x1a\x1b.braid.v1.GetStatusResponse\x125\n" +
-	"\x04Wait\x12\x15.braid.v1.WaitRequest\x1a\x16.braid.v1.WaitResponse\x128\n" +
+	"\x04Wait\x12\x15.braid.v1.WaitRequest\x1a\x16.braid.v1.WaitResponse\x12=\n" +
+	"\x06Verify\x12\x17.braid.v1.VerifyRequest\x1a\x18.braid.v1.VerifyResponse0\x01\x128\n" +
 	"\x05Pause\x12\x16.braid.v1.PauseRequest\x1a\x17.braid.v1.PauseResponse\x12;\n" +
 	"\x06Resume\x12\x17.braid.v1.ResumeRequest\x1a\x18.braid.v1.ResumeResponse\x12;\n" +
 	"\x06Delete\x12\x17.braid.v1.DeleteRequest\x1a\x18.braid.v1.DeleteResponse\x12A\n" +
@@ -2196,6 +2197,8 @@ var file_braid_v1_control_proto_goTypes = []any{
 	(*Notice)(nil),                     // 36: braid.v1.Notice
 	(*durationpb.Duration)(nil),        // 37: google.protobuf.Duration
 	(*timestamppb.Timestamp)(nil),      // 38: google.protobuf.Timestamp
+	(*VerifyRequest)(nil),              // 39: braid.v1.VerifyRequest
+	(*VerifyResponse)(nil),             // 40: braid.v1.VerifyResponse
 }
 var file_braid_v1_control_proto_depIdxs = []int32{
 	34, // 0: braid.v1.Failure.problems:type_name -> braid.v1.Problem
@@ -2224,30 +2227,32 @@ var file_braid_v1_control_proto_depIdxs = []int32{
 	5,  // 23: braid.v1.ControlService.Apply:input_type -> braid.v1.ApplyRequest
 	7,  // 24: braid.v1.ControlService.GetStatus:input_type -> braid.v1.GetStatusRequest
 	11, // 25: braid.v1.ControlService.Wait:input_type -> braid.v1.WaitRequest
-	13, // 26: braid.v1.ControlService.Pause:input_type -> braid.v1.PauseRequest
-	15, // 27: braid.v1.ControlService.Resume:input_type -> braid.v1.ResumeRequest
-	17, // 28: braid.v1.ControlService.Delete:input_type -> braid.v1.DeleteRequest
-	19, // 29: braid.v1.ControlService.Snapshot:input_type -> braid.v1.SnapshotRequest
-	21, // 30: braid.v1.ControlService.Tail:input_type -> braid.v1.TailRequest
-	23, // 31: braid.v1.ControlService.Explain:input_type -> braid.v1.ExplainRequest
-	28, // 32: braid.v1.ControlService.ListDeadLetters:input_type -> braid.v1.ListDeadLettersRequest
-	30, // 33: braid.v1.ControlService.RetryDeadLetters:input_type -> braid.v1.RetryDeadLettersRequest
-	32, // 34: braid.v1.ControlService.DiscardDeadLetters:input_type -> braid.v1.DiscardDeadLettersRequest
-	4,  // 35: braid.v1.ControlService.Check:output_type -> braid.v1.CheckResponse
-	6,  // 36: braid.v1.ControlService.Apply:output_type -> braid.v1.ApplyResponse
-	8,  // 37: braid.v1.ControlService.GetStatus:output_type -> braid.v1.GetStatusResponse
-	12, // 38: braid.v1.ControlService.Wait:output_type -> braid.v1.WaitResponse
-	14, // 39: braid.v1.ControlService.Pause:output_type -> braid.v1.PauseResponse
-	16, // 40: braid.v1.ControlService.Resume:output_type -> braid.v1.ResumeResponse
-	18, // 41: braid.v1.ControlService.Delete:output_type -> braid.v1.DeleteResponse
-	20, // 42: braid.v1.ControlService.Snapshot:output_type -> braid.v1.SnapshotResponse
-	22, // 43: braid.v1.ControlService.Tail:output_type -> braid.v1.TailResponse
-	24, // 44: braid.v1.ControlService.Explain:output_type -> braid.v1.ExplainResponse
-	29, // 45: braid.v1.ControlService.ListDeadLetters:output_type -> braid.v1.ListDeadLettersResponse
-	31, // 46: braid.v1.ControlService.RetryDeadLetters:output_type -> braid.v1.RetryDeadLettersResponse
-	33, // 47: braid.v1.ControlService.DiscardDeadLetters:output_type -> braid.v1.DiscardDeadLettersResponse
-	35, // [35:48] is the sub-list for method output_type
-	22, // [22:35] is the sub-list for method input_type
+	39, // 26: braid.v1.ControlService.Verify:input_type -> braid.v1.VerifyRequest
+	13, // 27: braid.v1.ControlService.Pause:input_type -> braid.v1.PauseRequest
+	15, // 28: braid.v1.ControlService.Resume:input_type -> braid.v1.ResumeRequest
+	17, // 29: braid.v1.ControlService.Delete:input_type -> braid.v1.DeleteRequest
+	19, // 30: braid.v1.ControlService.Snapshot:input_type -> braid.v1.SnapshotRequest
+	21, // 31: braid.v1.ControlService.Tail:input_type -> braid.v1.TailRequest
+	23, // 32: braid.v1.ControlService.Explain:input_type -> braid.v1.ExplainRequest
+	28, // 33: braid.v1.ControlService.ListDeadLetters:input_type -> braid.v1.ListDeadLettersRequest
+	30, // 34: braid.v1.ControlService.RetryDeadLetters:input_type -> braid.v1.RetryDeadLettersRequest
+	32, // 35: braid.v1.ControlService.DiscardDeadLetters:input_type -> braid.v1.DiscardDeadLettersRequest
+	4,  // 36: braid.v1.ControlService.Check:output_type -> braid.v1.CheckResponse
+	6,  // 37: braid.v1.ControlService.Apply:output_type -> braid.v1.ApplyResponse
+	8,  // 38: braid.v1.ControlService.GetStatus:output_type -> braid.v1.GetStatusResponse
+	12, // 39: braid.v1.ControlService.Wait:output_type -> braid.v1.WaitResponse
+	40, // 40: braid.v1.ControlService.Verify:output_type -> braid.v1.VerifyResponse
+	14, // 41: braid.v1.ControlService.Pause:output_type -> braid.v1.PauseResponse
+	16, // 42: braid.v1.ControlService.Resume:output_type -> braid.v1.ResumeResponse
+	18, // 43: braid.v1.ControlService.Delete:output_type -> braid.v1.DeleteResponse
+	20, // 44: braid.v1.ControlService.Snapshot:output_type -> braid.v1.SnapshotResponse
+	22, // 45: braid.v1.ControlService.Tail:output_type -> braid.v1.TailResponse
+	24, // 46: braid.v1.ControlService.Explain:output_type -> braid.v1.ExplainResponse
+	29, // 47: braid.v1.ControlService.ListDeadLetters:output_type -> braid.v1.ListDeadLettersResponse
+	31, // 48: braid.v1.ControlService.RetryDeadLetters:output_type -> braid.v1.RetryDeadLettersResponse
+	33, // 49: braid.v1.ControlService.DiscardDeadLetters:output_type -> braid.v1.DiscardDeadLettersResponse
+	36, // [36:50] is the sub-list for method output_type
+	22, // [22:36] is the sub-list for method input_type
 	22, // [22:22] is the sub-list for extension type_name
 	22, // [22:22] is the sub-list for extension extendee
 	0,  // [0:22] is the sub-list for field type_name
@@ -2260,6 +2265,7 @@ func file_braid_v1_control_proto_init() {
 	}
 	file_braid_v1_problem_proto_init()
 	file_braid_v1_stage_proto_init()
+	file_braid_v1_verify_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -23,6 +23,7 @@ const (
 	ControlService_Apply_FullMethodName              = "/braid.v1.ControlService/Apply"
 	ControlService_GetStatus_FullMethodName          = "/braid.v1.ControlService/GetStatus"
 	ControlService_Wait_FullMethodName               = "/braid.v1.ControlService/Wait"
+	ControlService_Verify_FullMethodName             = "/braid.v1.ControlService/Verify"
 	ControlService_Pause_FullMethodName              = "/braid.v1.ControlService/Pause"
 	ControlService_Resume_FullMethodName             = "/braid.v1.ControlService/Resume"
 	ControlService_Delete_FullMethodName             = "/braid.v1.ControlService/Delete"
@@ -48,6 +49,8 @@ type ControlServiceClient interface {
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
 	// Returns once everything committed in the sources before the call is in the sinks.
 	Wait(ctx context.Context, in *WaitRequest, opts ...grpc.CallOption) (*WaitResponse, error)
+	// Compares the sinks with the source databases, and mends them if asked. What it finds is in the last response.
+	Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[VerifyResponse], error)
 	// Returns once the pipeline's units have stopped.
 	Pause(ctx context.Context, in *PauseRequest, opts ...grpc.CallOption) (*PauseResponse, error)
 	Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*ResumeResponse, error)
@@ -113,6 +116,25 @@ func (c *controlServiceClient) Wait(ctx context.Context, in *WaitRequest, opts .
 	return out, nil
 }
 
+func (c *controlServiceClient) Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[VerifyResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ControlService_ServiceDesc.Streams[0], ControlService_Verify_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[VerifyRequest, VerifyResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ControlService_VerifyClient = grpc.ServerStreamingClient[VerifyResponse]
+
 func (c *controlServiceClient) Pause(ctx context.Context, in *PauseRequest, opts ...grpc.CallOption) (*PauseResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PauseResponse)
@@ -155,7 +177,7 @@ func (c *controlServiceClient) Snapshot(ctx context.Context, in *SnapshotRequest
 
 func (c *controlServiceClient) Tail(ctx context.Context, in *TailRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TailResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ControlService_ServiceDesc.Streams[0], ControlService_Tail_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ControlService_ServiceDesc.Streams[1], ControlService_Tail_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -226,6 +248,8 @@ type ControlServiceServer interface {
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
 	// Returns once everything committed in the sources before the call is in the sinks.
 	Wait(context.Context, *WaitRequest) (*WaitResponse, error)
+	// Compares the sinks with the source databases, and mends them if asked. What it finds is in the last response.
+	Verify(*VerifyRequest, grpc.ServerStreamingServer[VerifyResponse]) error
 	// Returns once the pipeline's units have stopped.
 	Pause(context.Context, *PauseRequest) (*PauseResponse, error)
 	Resume(context.Context, *ResumeRequest) (*ResumeResponse, error)
@@ -262,6 +286,9 @@ func (UnimplementedControlServiceServer) GetStatus(context.Context, *GetStatusRe
 }
 func (UnimplementedControlServiceServer) Wait(context.Context, *WaitRequest) (*WaitResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Wait not implemented")
+}
+func (UnimplementedControlServiceServer) Verify(*VerifyRequest, grpc.ServerStreamingServer[VerifyResponse]) error {
+	return status.Error(codes.Unimplemented, "method Verify not implemented")
 }
 func (UnimplementedControlServiceServer) Pause(context.Context, *PauseRequest) (*PauseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Pause not implemented")
@@ -382,6 +409,17 @@ func _ControlService_Wait_Handler(srv interface{}, ctx context.Context, dec func
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _ControlService_Verify_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(VerifyRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ControlServiceServer).Verify(m, &grpc.GenericServerStream[VerifyRequest, VerifyResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ControlService_VerifyServer = grpc.ServerStreamingServer[VerifyResponse]
 
 func _ControlService_Pause_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PauseRequest)
@@ -595,6 +633,11 @@ var ControlService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Verify",
+			Handler:       _ControlService_Verify_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "Tail",
 			Handler:       _ControlService_Tail_Handler,

@@ -22,6 +22,7 @@ func Main(name, port string, driver Driver) {
 		e := &engine{service: s, driver: driver}
 		host := stage.NewHost(s, e)
 		api.RegisterCaptureServiceServer(s.Server, &server{engine: e, host: host})
+		api.RegisterSourceRowsServiceServer(s.Server, &rowsServer{engine: e, host: host})
 		return host.Run, nil
 	})
 }

@@ -79,3 +79,8 @@ type Shape struct {
 	Columns []row.Column
 	foreign bool
 }
+
+// NativeTopic returns a topic of t's rows in the Native encoding, in which services pass rows to each other.
+func NativeTopic(t Topic) Topic {
+	return Topic{Name: t.Name, Schema: t.Schema, Key: Native, Value: Native}
+}

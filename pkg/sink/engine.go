@@ -18,7 +18,9 @@ func SetUp(driver Driver) func(context.Context, *service.Service) (service.Work,
 	return func(_ context.Context, s *service.Service) (service.Work, error) {
 		e := &engine{service: s, driver: driver}
 		api.RegisterSinkServiceServer(s.Server, e)
-		return stage.NewHost(s, e).Run, nil
+		host := stage.NewHost(s, e)
+		api.RegisterTargetRowsServiceServer(s.Server, &rowsServer{engine: e, host: host})
+		return host.Run, nil
 	}
 }
 

@@ -26,6 +26,9 @@ func main() { service.Main(spec.Control, "7400", setUp) }
 
 func setUp(_ context.Context, s *service.Service) (service.Work, error) {
 	c := coordinator.New(s)
+	if err := c.RemoveLeftovers(); err != nil {
+		service.LogError("cannot remove the files of an earlier verification", err)
+	}
 	api.RegisterControlServiceServer(s.Server, c)
 	store, own := s.Registry.(*registry.Store)
 	if !own {

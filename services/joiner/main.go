@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 
+	"braid/pkg/api"
 	"braid/pkg/service"
 	"braid/pkg/spec"
 	"braid/pkg/stage"
@@ -12,6 +13,8 @@ import (
 
 func main() {
 	service.Main(spec.Joiner, "7403", func(_ context.Context, s *service.Service) (service.Work, error) {
-		return stage.NewHost(s, joiner.Engine{}).Run, nil
+		host := stage.NewHost(s, joiner.Engine{})
+		api.RegisterRebuildServiceServer(s.Server, joiner.Rebuilder{Host: host})
+		return host.Run, nil
 	})
 }

@@ -2,30 +2,13 @@ package joiner
 
 import (
 	"context"
-	"slices"
 
 	"braid/pkg/bus"
 	"braid/pkg/format"
 	"braid/pkg/plan"
 	"braid/pkg/problem"
 	"braid/pkg/row"
-	"braid/pkg/spec"
-	"braid/pkg/sql"
 )
-
-// replan makes the plan that control made when it stored the view.
-func replan(p *spec.Pipeline, view spec.View) (*plan.Plan, error) {
-	relations := slices.DeleteFunc(p.Relations(), func(r plan.Relation) bool { return r.Topic == view.Topic().Name })
-	made, err := sql.Plan(view.SQL, relations)
-	if err != nil {
-		return nil, err
-	}
-	if !slices.EqualFunc(made.Stages, view.Stages, func(a *plan.Stage, b spec.Stage) bool { return a.Fingerprint == b.Output.Generation }) {
-		return nil, problem.New("view.replan", "this joiner plans view %s differently from the control that stored it", view.Name).
-			WithFix("run the same release of both, and apply the pipeline again")
-	}
-	return made, nil
-}
 
 // router gives the shard that holds a root's key.
 type router func(key row.Row) int32

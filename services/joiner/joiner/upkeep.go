@@ -73,6 +73,9 @@ func (w *worker) noteProgress() {
 }
 
 func (w *worker) keepUp(ctx context.Context) error {
+	if w.rebuild.Load() {
+		return errRebuild
+	}
 	if !w.loaded.Load() {
 		if err := w.finishLoad(ctx); err != nil {
 			return err

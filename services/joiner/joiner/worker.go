@@ -13,6 +13,7 @@ import (
 	"braid/pkg/api"
 	"braid/pkg/bus"
 	"braid/pkg/plan"
+	"braid/pkg/replan"
 	"braid/pkg/spec"
 	"braid/pkg/stage"
 	"braid/pkg/store"
@@ -45,6 +46,7 @@ type worker struct {
 	waitingFor atomic.Pointer[string]
 	progress   bus.Progress
 	loaded     atomic.Bool
+	rebuild    atomic.Bool
 	changed    bus.Signal
 }
 
@@ -53,7 +55,7 @@ func (w *worker) spec() spec.Stage { return w.view.Stages[w.index] }
 func (w *worker) fail(err error) { w.failure = cmp.Or(w.failure, err) }
 
 func (w *worker) Run(ctx context.Context) (err error) {
-	if w.plan, err = replan(w.task.Pipeline, w.view); err != nil {
+	if w.plan, err = replan.View(w.task.Pipeline, w.view); err != nil {
 		return err
 	}
 	w.stage = w.plan.Stages[w.index]
@@ -63,8 +65,11 @@ func (w *worker) Run(ctx context.Context) (err error) {
 		if w.writer != nil {
 			w.writer.Close()
 		}
-		if errors.Is(err, store.ErrDamaged) || errors.Is(err, bus.ErrOffsetGone) || errors.Is(err, errStale) {
+		if errors.Is(err, store.ErrDamaged) || errors.Is(err, bus.ErrOffsetGone) || errors.Is(err, errStale) || w.rebuild.Load() {
 			w.task.Notice("rebuilding the cache: %v", err)
+			if errors.Is(err, errRebuild) {
+				err = nil
+			}
 			err = errors.Join(err, w.state.discard(w.task.Dir))
 		}
 		err = errors.Join(err, w.state.close())

@@ -1,0 +1,79 @@
+package verify
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"braid/pkg/api"
+	"braid/pkg/plan"
+	"braid/pkg/replan"
+	"braid/pkg/spec"
+)
+
+// scope decides what can be compared, and returns those exams. It keeps only the relations and stages that they need.
+func (v *run) scope() (exams []*exam, err error) {
+	p := v.Pipeline
+	// streams has, for each topic that follows from a stream, that stream's name.
+	streams := map[string]string{}
+	add := func(r *relation) {
+		r.expected = v.disk.newShelf()
+		v.relations, v.byTopic[r.topic.Name] = append(v.relations, r), r
+		for _, in := range r.inputs {
+			if name := streams[in.topic.Name]; name != "" {
+				streams[r.topic.Name] = name
+				return
+			}
+		}
+		if r.topic.Stream || len(r.topic.Schema.Key) == 0 {
+			streams[r.topic.Name] = r.name()
+		}
+	}
+	for i, s := range p.Sources {
+		for _, t := range s.Tables {
+			add(&relation{topic: t.Topic, source: &p.Sources[i]})
+		}
+	}
+	for i, view := range p.Views {
+		made, err := replan.View(p, view)
+		if err != nil {
+			return nil, err
+		}
+		for j, s := range view.Stages {
+			r := &relation{topic: s.Output, view: &p.Views[i], byRoot: made.Stages[j].Inputs[0].Role == plan.Root}
+			for _, name := range s.Inputs {
+				r.inputs = append(r.inputs, v.byTopic[name])
+			}
+			add(r)
+			v.stages = append(v.stages, &stage{run: v, plan: made.Stages[j], output: r, dir: filepath.Join(v.Dir, strconv.Itoa(len(v.stages)))})
+		}
+	}
+
+	needed := map[*relation]bool{}
+	consider := func(e *exam) {
+		if name := streams[e.relation.topic.Name]; name != "" {
+			why := fmt.Sprintf("it follows from the stream %s, whose records expire and have no table to be compared with", name)
+			v.report.Unverified = append(v.report.Unverified, &api.Unverified{Copy: e.name, Why: why})
+			return
+		}
+		exams = append(exams, e)
+		e.relation.upstream(needed)
+	}
+	for _, s := range p.Sinks {
+		consider(v.sinkExam(s))
+	}
+	for _, r := range v.relations {
+		if !r.topic.Foreign && len(p.Readers(r.topic.Name)) == 0 {
+			consider(v.topicExam(r))
+		}
+	}
+	v.relations = slices.DeleteFunc(v.relations, func(r *relation) bool { return !needed[r] })
+	v.stages = slices.DeleteFunc(v.stages, func(s *stage) bool { return !needed[s.output] })
+	for _, r := range v.relations {
+		if r.source != nil && r.source.Kind == spec.Kafka {
+			v.report.Notes = append(v.report.Notes, fmt.Sprintf("the source of %s is its topic: whatever writes that topic is not verified", r.name()))
+		}
+	}
+	return exams, nil
+}
