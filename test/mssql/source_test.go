@@ -189,12 +189,3 @@ func TestLookupOfMoreKeysThanOneQueryTakes(t *testing.T) {
 		t.Errorf("got %d rows", len(found))
 	}
 }
-
-func TestAppendOnlyTableKeepsOnlyInserts(t *testing.T) {
-	f := captured(t, "CREATE TABLE t (id int PRIMARY KEY, v int UNIQUE)", "t")
-	f.tables[0].Topic.Stream = true
-	f.open()
-	f.resume(f.at)
-	f.Run("INSERT t VALUES (1, 1); UPDATE t SET v = 2; DELETE t; INSERT t VALUES (2, 2)")
-	f.expect("t: insert 1,1", "t: insert 2,2")
-}

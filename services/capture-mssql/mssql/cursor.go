@@ -26,7 +26,6 @@ type cursor struct {
 	instance   instance
 	candidates []instance // those it was chosen from
 	index      int        // of the table
-	appendOnly bool       // only inserts count
 	hasCommand bool       // servers without the 2016 updates have no __$command_id
 	key        []int
 	large      []largeColumn
@@ -63,7 +62,7 @@ func (s *source) cursor(ctx context.Context, table int, candidates []instance) (
 	if len(stored) == 0 {
 		return nil, fmt.Errorf("the change table %s has just been dropped", in.table())
 	}
-	c := &cursor{decoder: decoder{table: name.String(), wanted: topic.Schema.Columns}, instance: in, candidates: candidates, index: table, appendOnly: topic.Stream, limit: pageRows}
+	c := &cursor{decoder: decoder{table: name.String(), wanted: topic.Schema.Columns}, instance: in, candidates: candidates, index: table, limit: pageRows}
 	_, c.hasCommand = named(stored, commandID)
 	for i, wanted := range c.wanted {
 		now, _ := named(columns, wanted.Name)
@@ -177,9 +176,6 @@ func (c *cursor) fill(ctx context.Context, s *source, through position, zone tim
 	if count > 0 {
 		// Ask for about what fits, so that few rows are sent in vain.
 		c.limit = min(max(count*(pageBytes*7/8)/size, 2), pageRows)
-	}
-	if c.appendOnly {
-		c.pending = slices.DeleteFunc(c.pending, func(change capture.Change) bool { return change.Kind != capture.Insert })
 	}
 	return nil
 }
