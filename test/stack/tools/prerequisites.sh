@@ -17,7 +17,7 @@ wanted=$(sed -n 's/^go //p' "$here/../../../go.work")
 if ! command -v go >/dev/null; then
 	missing "Go is not on your PATH. Install Go $wanted or later: https://go.dev/doc/install"
 elif ! go list -m >/dev/null; then
-	missing "This Go cannot build Braid. Install Go $wanted or later: https://go.dev/doc/install"
+	missing "Go cannot load this checkout, for the reason above. Braid needs Go $wanted or later: https://go.dev/doc/install"
 elif ! command -v "$(go env CC | cut -d' ' -f1)" >/dev/null; then
 	missing "There is no C compiler, which Braid's Kafka client and SQL parser need. Install gcc (Debian and Ubuntu: apt install build-essential)."
 elif [ "$(go env CGO_ENABLED)" != 1 ]; then
