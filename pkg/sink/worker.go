@@ -86,9 +86,9 @@ func (w *worker) Status(ctx context.Context, status *api.UnitStatus) {
 	case !s.loaded.Load() && !s.inputWhole():
 		status.Detail = "waiting for a whole load of " + s.topic.Name
 	case !s.loaded.Load():
-		status.Detail = "loading " + s.binding.String()
+		status.Detail = "loading " + s.String()
 	case s.ledger.Sweeping:
-		status.Detail = "sweeping " + s.binding.String()
+		status.Detail = "sweeping " + s.String()
 	default:
 		return
 	}

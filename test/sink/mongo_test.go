@@ -253,7 +253,7 @@ func TestMongoCheck(t *testing.T) {
 	}
 	expect := func(mention string, codes ...string) {
 		t.Helper()
-		if said := c.expectProblems(codes...).Error(); strings.Contains(said, "sesame") || !strings.Contains(said, mention) {
+		if said := fmt.Sprint(c.expectProblems(codes...)); strings.Contains(said, "sesame") || !strings.Contains(said, mention) {
 			t.Fatalf("check should mention %q and no password: %s", mention, said)
 		}
 	}

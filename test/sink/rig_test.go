@@ -334,7 +334,7 @@ func (r *rig) check() *api.CheckSinkResponse {
 }
 
 // expectProblems checks the sink, and wants problems with exactly these codes.
-func (r *rig) expectProblems(codes ...string) (problems problem.List) {
+func (r *rig) expectProblems(codes ...string) (problems []*problem.Error) {
 	r.t.Helper()
 	var got []string
 	for _, p := range r.check().Problems {

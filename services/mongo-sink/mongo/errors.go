@@ -103,7 +103,7 @@ func (r *refusal) problem(collection string) *problem.Error {
 			what += ", for " + strings.Join(fields, ", ")
 		}
 		return problem.New("mongo.validator", "%s", what).
-			WithFix("correct the row at the source; or change the validator with collMod, and retry with `braid deadletters`")
+			WithFix("correct the row at the source; or change the validator with collMod, and run `braid deadletters --retry`")
 	}
 	return problem.New("mongo.rejected", "%s refuses the document with error %d", collection, r.Code).
 		WithFix("look that code up in MongoDB's manual: an index of the collection may be unable to hold one of the values")
