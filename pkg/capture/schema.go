@@ -20,6 +20,8 @@ func namesOf(tables []*table) []TableName {
 
 // describe returns each table's description, or a problem if one no longer matches its spec.
 func describe(ctx context.Context, db Source, tables []*table) ([]Description, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	found, err := db.Describe(ctx, namesOf(tables))
 	if err != nil {
 		return nil, err

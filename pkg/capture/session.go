@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ const (
 	tickEvery = 2 * time.Second
 	// logAhead bounds the bytes of changes that wait for the loop.
 	logAhead = 4 << 20
+	// patience is how long the loop may go on after the log has failed, and how long describing the tables may take.
+	patience = 30 * time.Second
 )
 
 // session runs a source from its stored state. One goroutine, the loop, owns
@@ -31,6 +34,7 @@ const (
 type session struct {
 	*worker
 	ctx       context.Context
+	abort     context.CancelCauseFunc
 	db        Source
 	stream    Stream
 	writer    *bus.Writer
@@ -71,6 +75,8 @@ type transaction struct {
 type logBatch struct {
 	changes []Change
 	weight  int64
+	// err ends the log.
+	err error
 }
 
 // flush is a call of Flush that waits for its fence.
@@ -86,16 +92,18 @@ func runSession(ctx context.Context, w *worker, db Source, lost error) (err erro
 		positions: w.task.Pipeline.PositionTopic(w.task.Cluster.Prefix, w.source),
 		log:       make(chan logBatch, 64), ahead: semaphore.NewWeighted(logAhead), posted: make(chan func() error, readers),
 	}
-	var cancel context.CancelFunc
-	s.ctx, cancel = context.WithCancel(ctx)
-	defer cancel()
+	s.ctx, s.abort = context.WithCancelCause(ctx)
+	defer s.abort(nil)
 	if s.writer, err = w.task.Cluster.NewWriter(ctx, w.task.Lease.Group); err != nil {
 		return err
 	}
 	if err = s.start(lost); err == nil {
 		err = s.loop()
 	}
-	cancel()
+	if s.ctx.Err() != nil {
+		err = context.Cause(s.ctx)
+	}
+	s.abort(nil)
 	s.spans.End(err)
 	s.writer.Close()
 	s.jobs.Wait()
@@ -139,7 +147,9 @@ func (s *session) loop() error {
 		var err error
 		select {
 		case batch := <-log:
-			err = s.applyAll(batch.changes)
+			if err = s.applyAll(batch.changes); batch.err != nil {
+				err = cmp.Or(s.commit(), batch.err)
+			}
 			s.ahead.Release(batch.weight)
 		case f := <-s.posted:
 			err = f()
@@ -156,13 +166,11 @@ func (s *session) loop() error {
 	}
 }
 
-// post has the loop run f. It reports false once the session is over.
-func (s *session) post(f func() error) bool {
+// post has the loop run f, unless the session ends first.
+func (s *session) post(f func() error) {
 	select {
 	case s.posted <- f:
-		return true
 	case <-s.ctx.Done():
-		return false
 	}
 }
 
@@ -177,21 +185,24 @@ func (s *session) spawn(work func() error, then func(error) error) {
 func (s *session) readLog() {
 	for {
 		changes, err := s.stream.Next(s.ctx)
-		if err != nil {
-			s.post(func() error { return fmt.Errorf("read the log: %w", err) })
-			return
-		}
-		size := 0
+		batch := logBatch{changes: changes}
 		for i := range changes {
-			size += changes[i].size()
+			batch.weight = min(batch.weight+int64(changes[i].size()), logAhead)
 		}
-		batch := logBatch{changes, min(int64(size), logAhead)}
+		if err != nil {
+			batch = logBatch{err: fmt.Errorf("read the log: %w", err)}
+			// The loop may be waiting on another connection to the same dead server.
+			abort, cause := s.abort, batch.err
+			time.AfterFunc(patience, func() { abort(cause) })
+		}
 		if s.ahead.Acquire(s.ctx, batch.weight) != nil {
 			return
 		}
 		select {
 		case s.log <- batch:
 		case <-s.ctx.Done():
+		}
+		if err != nil || s.ctx.Err() != nil {
 			return
 		}
 	}

@@ -104,7 +104,7 @@ func (s *source) Begin(ctx context.Context) (capture.Position, error) {
 	case err != nil:
 	case s.Source.Slot != "" && s.slotProblem(found) != nil:
 		return nil, s.slotProblem(found)
-	case found != nil && !found.Invalid:
+	case found != nil && found.Ours && !found.Invalid:
 		// The log of a transaction that is older than the publication cannot be decoded.
 		err = s.awaitRunning(ctx)
 	default:

@@ -107,7 +107,7 @@ func (s *source) checkSlot(ctx context.Context, at position) error {
 	switch found, err := s.takeSlot(ctx, s.slotName()); {
 	case err != nil:
 		return err
-	case found == nil:
+	case found == nil || !found.Ours:
 		return fmt.Errorf("%w: slot %s is gone", capture.ErrLost, s.slotName())
 	case found.Invalid:
 		return fmt.Errorf("%w: the server has invalidated slot %s", capture.ErrLost, s.slotName())
