@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -95,6 +96,11 @@ func TestKilledServicesLoseAndRepeatNothing(t *testing.T) {
 
 	// Under writes, which go to both databases so that PostgreSQL still knows the answer.
 	stop, done := make(chan struct{}), make(chan struct{})
+	stopWriting := sync.OnceFunc(func() {
+		close(stop)
+		<-done
+	})
+	defer stopWriting()
 	go func() {
 		defer close(done)
 		for n := 1; ; n++ {
@@ -121,8 +127,7 @@ func TestKilledServicesLoseAndRepeatNothing(t *testing.T) {
 		crash(s, service)
 		s.Settle()
 	}
-	close(stop)
-	<-done
+	stopWriting()
 	s.Settle()
 	s.RequireRight()
 	for topic, want := range topics {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -127,10 +128,12 @@ func (s *Shop) Write(seed uint64) (stop func() int) {
 			}
 		}
 	}()
-	return func() int {
+	stop = sync.OnceValue(func() int {
 		close(stopped)
 		return <-done
-	}
+	})
+	s.t.Cleanup(func() { stop() })
+	return stop
 }
 
 func (s *Shop) change(random *rand.Rand, n int) string {
