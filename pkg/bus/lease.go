@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -17,7 +18,7 @@ type Lease struct {
 	Topic string
 	// Partitions are in order, and empty for a standby.
 	Partitions []int32
-	consumer   *kafka.Consumer
+	member     *membership
 	generation *kafka.ConsumerGroupMetadata
 }
 
@@ -26,7 +27,9 @@ type Lease struct {
 // that has already sent offsets.
 func (l *Lease) Committed(note string) (Offsets, error) {
 	committed := Start(l.Topic, l.Partitions...)
-	list, err := l.consumer.Committed(committed.list(), int(timeout.Milliseconds()))
+	list, err := l.member.use(func(c *kafka.Consumer) ([]kafka.TopicPartition, error) {
+		return c.Committed(committed.list(), int(timeout.Milliseconds()))
+	})
 	for _, tp := range list {
 		if tp.Error != nil {
 			err = tp.Error
@@ -44,7 +47,7 @@ func (l *Lease) Committed(note string) (Offsets, error) {
 // Publish commits offsets for the group outside any transaction, so that
 // others can see how far this replica is.
 func (l *Lease) Publish(consumed Offsets) error {
-	if _, err := l.consumer.CommitOffsets(consumed.list()); err != nil {
+	if _, err := l.member.use(func(c *kafka.Consumer) ([]kafka.TopicPartition, error) { return c.CommitOffsets(consumed.list()) }); err != nil {
 		return fmt.Errorf("commit offsets of group %s: %w", l.Group, err)
 	}
 	return nil
@@ -69,12 +72,12 @@ func (c *Cluster) Share(ctx context.Context, group, topic string, hold func(cont
 	if err != nil {
 		return err
 	}
-	m := &membership{group: group, topic: topic, release: func() {}}
-	defer m.leave(consumer)
+	m := &membership{group: group, topic: topic, consumer: consumer, release: func() {}}
+	defer m.leave()
 	err = consumer.Subscribe(topic, func(_ *kafka.Consumer, event kafka.Event) error {
 		m.release()
 		if assigned, ok := event.(kafka.AssignedPartitions); ok {
-			m.accept(ctx, consumer, assigned, hold)
+			m.accept(ctx, assigned, hold)
 			return consumer.Assign(nil)
 		}
 		return nil
@@ -97,10 +100,20 @@ type membership struct {
 	// release ends the current lease and waits for its holder.
 	release func()
 	failure error
+
+	// closing keeps the consumer from being destroyed under a call, which may outlast its lease.
+	closing  sync.RWMutex
+	consumer *kafka.Consumer
 }
 
-func (m *membership) accept(ctx context.Context, consumer *kafka.Consumer, assigned kafka.AssignedPartitions, hold func(context.Context, *Lease)) {
-	lease := &Lease{Group: m.group, Topic: m.topic, consumer: consumer}
+func (m *membership) use(call func(*kafka.Consumer) ([]kafka.TopicPartition, error)) ([]kafka.TopicPartition, error) {
+	m.closing.RLock()
+	defer m.closing.RUnlock()
+	return call(m.consumer)
+}
+
+func (m *membership) accept(ctx context.Context, assigned kafka.AssignedPartitions, hold func(context.Context, *Lease)) {
+	lease := &Lease{Group: m.group, Topic: m.topic, member: m}
 	for _, tp := range assigned.Partitions {
 		if *tp.Topic != m.topic {
 			m.failure = fmt.Errorf("the group still shares out %s", *tp.Topic)
@@ -109,7 +122,7 @@ func (m *membership) accept(ctx context.Context, consumer *kafka.Consumer, assig
 	}
 	slices.Sort(lease.Partitions)
 	if m.failure == nil {
-		lease.generation, m.failure = consumer.GetConsumerGroupMetadata()
+		lease.generation, m.failure = m.consumer.GetConsumerGroupMetadata()
 	}
 	if m.failure != nil {
 		return
@@ -127,18 +140,20 @@ func (m *membership) accept(ctx context.Context, consumer *kafka.Consumer, assig
 }
 
 // leave gives the partitions up at once. Merely closing a static member would keep them reserved.
-func (m *membership) leave(consumer *kafka.Consumer) {
+func (m *membership) leave() {
 	m.release()
 	m.failure = context.Canceled
-	if consumer.Unsubscribe() == nil {
+	if m.consumer.Unsubscribe() == nil {
 		for range 3 {
-			consumer.Poll(10)
+			m.consumer.Poll(10)
 		}
 	}
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		_ = consumer.Close()
+		m.closing.Lock()
+		defer m.closing.Unlock()
+		_ = m.consumer.Close()
 	}()
 	select {
 	case <-closed:

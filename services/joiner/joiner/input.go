@@ -68,8 +68,8 @@ func (in *input) decode(ctx context.Context, r *bus.Record) (c join.Change, err 
 	}
 	p, known := in.shapes[shape]
 	if !known {
-		// Others may leave a column out of a record, and mean NULL.
-		if p.Projection, p.missing = format.Project(shape, in.Columns); in.topic.Foreign {
+		// Others may leave a column out and mean NULL, and a stream's old records are never written again.
+		if p.Projection, p.missing = format.Project(shape, in.Columns); in.topic.Foreign || in.topic.Stream {
 			p.missing = nil
 		}
 		in.shapes[shape] = p
