@@ -163,6 +163,9 @@ func (e *Engine) touch(shard int32, key row.Row, trace string) *pending {
 }
 
 func (e *Engine) group(root string, input int) *store.Space {
+	for e.stage.Inputs[input].Continues {
+		input--
+	}
 	prefix := append(make([]byte, 0, len(root)+64), groupSpace)
 	return e.store.Space(binary.AppendUvarint(append(prefix, root...), uint64(input)))
 }

@@ -111,6 +111,9 @@ type Input struct {
 	// Otherwise an empty group is rendered when it has just lost its last
 	// member, and must then emit nothing.
 	GroupWidth int
+	// Continues makes a Members input update the Group of the input before it.
+	// Their members' identities must differ.
+	Continues bool
 	// Update keeps a Members input's group current: the member with this
 	// identity now has this row, or is gone if it is nil. The same update may
 	// come twice. A group with no members must hold no entries.

@@ -232,12 +232,15 @@ func (g *generator) query(first rows, outer *rows, depth int) relation {
 			tail = " WINDOW key AS (PARTITION BY " + g.comparable(r.scope).sql + ")"
 		}
 	}
-	var result relation
+	return selecting(verb, selected, r.String()+tail)
+}
+
+func selecting(verb string, selected scope, rest string) (result relation) {
 	for i, c := range selected {
 		name := fmt.Sprint("c", i+1)
 		result.columns, selected[i].sql = append(result.columns, column{name, c.kind}), c.sql+" AS "+name
 	}
-	result.sql = verb + list(selected) + r.String() + tail
+	result.sql = verb + list(selected) + rest
 	return result
 }
 
@@ -280,11 +283,31 @@ func (g *generator) grouped(r rows, depth int) (selected scope, tail string) {
 	return selected, tail
 }
 
+// family returns a parent grouped by its key, with aggregates of its children alone.
+func (g *generator) family(depth int) relation {
+	parent, child := g.use(g.relations[0]), g.source(depth)
+	on := append([]string{"true"}, g.equate(parent.key, child.scope)...)
+	if g.chance(20) {
+		on = append(on, g.scalar(child.scope, boolean, 1))
+	}
+	child.from = parent.from + pick(g.dice, " JOIN ", " LEFT JOIN ", " LEFT JOIN ") + child.from + " ON " + strings.Join(on, " AND ")
+	child.key, child.plainKey = nil, false
+	r := g.join(child, 1)
+	selected := scope{parent.scope[len(parent.key)], parent.scope[len(parent.key)+1], {"count(*)", integer}}
+	for range 1 + g.IntN(3) {
+		selected = append(selected, g.aggregate(r, func() column { return g.value(r, depth) }))
+	}
+	return selecting("SELECT ", selected, r.String()+" GROUP BY "+list(parent.key)+pick(g.dice, "", "", " HAVING count(*) < 3"))
+}
+
 func isColumn(c column) bool { return !strings.ContainsAny(c.sql, "( ") }
 
 // view returns a whole view, which may have WITH, or start from the stream.
 func (g *generator) view(stream *relation) relation {
 	const depth = 2
+	if stream == nil && g.chance(10) {
+		return g.family(1)
+	}
 	with, known := "", len(g.relations)
 	if g.chance(12) {
 		definition := g.query(g.source(0), nil, 1)

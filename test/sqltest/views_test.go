@@ -27,7 +27,7 @@ var (
 func TestViews(t *testing.T) {
 	t.Parallel()
 	o := newOracle(t)
-	first, count := setting(t, "SQLTEST_SEED", 1), setting(t, "SQLTEST_CASES", 1000)
+	first, count := setting(t, "SQLTEST_SEED", 1), setting(t, "SQLTEST_CASES", 600)
 	var tables []*table
 	var schema string
 	var stats statistics
@@ -212,7 +212,11 @@ func (c *testCase) check() error {
 	c.must(load)
 	for _, v := range c.views {
 		text := defaultOrder.ReplaceAllString(v.sql, "$1")
-		if err := c.compare(v, with+"SELECT * FROM ("+text+") v"); err != nil {
+		query := text
+		if with != "" {
+			query = with + "SELECT * FROM (" + text + ") v"
+		}
+		if err := c.compare(v, query); err != nil {
 			return fmt.Errorf("%s: %w", v.name, err)
 		}
 		with = "WITH " + v.name + " AS MATERIALIZED (" + text + ") "

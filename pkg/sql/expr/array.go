@@ -109,6 +109,8 @@ func (l library) addArrays() {
 		}, args[0], As(args[1], row.Text))
 	})
 	l.addSpecial("string_to_array", 2, stringToArray)
+	l.addSpecial("array_cat array_append array_prepend ||", 2, concatArrays)
+	l.addSpecial("array_remove", 2, arrayRemove)
 	l.addSpecial("@> <@ &&", 2, compareSets)
 }
 
@@ -155,4 +157,76 @@ func compareSets(name string, args []*Expr) *Expr {
 		}
 		return row.NewBool(all)
 	}, Equatable(outer), Equatable(inner))
+}
+
+// itemsOf returns the items of a plain list. NULL has none.
+func itemsOf(array row.Value) row.Row {
+	if array.IsNull() {
+		return nil
+	}
+	if array.Len() > 0 && (array.Lower() != 1 || item(array, 0).Kind() == row.Array) {
+		fault.Value("changing an array that has several dimensions, or does not start at 1, is not supported")
+	}
+	return slices.Collect(elements(array))
+}
+
+func arrayOf(items row.Row) row.Value {
+	return row.Packed(row.Array, len(items), row.Append(nil, items...))
+}
+
+// editArrays gives two arrays one type, and combines them even if one is NULL.
+func editArrays(name string, a, b *Expr, edit func(t row.Type) func(a, b row.Value) row.Value) *Expr {
+	args := Unify(name, []*Expr{a, b})
+	f := edit(elementType(args[0]))
+	return node(name, args[0].Type, args, func(evals []Eval) Eval {
+		return func() row.Value { return f(evals[0](), evals[1]()) }
+	})
+}
+
+// singleton returns an array of e, to go with another.
+func singleton(e, array *Expr) *Expr {
+	if t := elementType(array); e.untyped() {
+		e = Cast(e, t)
+	}
+	return NewArray([]*Expr{e})
+}
+
+// concatArrays is array_cat, array_append, array_prepend and ||.
+func concatArrays(name string, args []*Expr) *Expr {
+	a, b := args[0], args[1]
+	switch {
+	case !isArray(a.Type) && !isArray(b.Type):
+		return nil
+	case name == "array_append" || name == "||" && !b.untyped() && !isArray(b.Type):
+		b = singleton(b, a)
+	case name == "array_prepend" || name == "||" && !a.untyped() && !isArray(a.Type):
+		a = singleton(a, b)
+	}
+	return editArrays("array_cat", a, b, func(row.Type) func(a, b row.Value) row.Value {
+		return func(a, b row.Value) row.Value {
+			if a.IsNull() && b.IsNull() {
+				return a
+			}
+			return arrayOf(append(itemsOf(a), itemsOf(b)...))
+		}
+	})
+}
+
+func arrayRemove(name string, args []*Expr) *Expr {
+	return editArrays(name, args[0], singleton(args[1], args[0]), func(t row.Type) func(a, b row.Value) row.Value {
+		convert := equalizer(t)
+		comparand := func(v row.Value) row.Value {
+			if convert == nil || v.IsNull() {
+				return v
+			}
+			return convert(v)
+		}
+		return func(array, single row.Value) row.Value {
+			if array.IsNull() {
+				return array
+			}
+			unwanted := comparand(item(single, 0))
+			return arrayOf(slices.DeleteFunc(itemsOf(array), func(v row.Value) bool { return row.Compare(comparand(v), unwanted) == 0 }))
+		}
+	})
 }

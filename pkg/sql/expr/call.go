@@ -37,6 +37,7 @@ func init() {
 	builtin.addPatterns()
 	builtin.addTimeArithmetic()
 	builtin.addTimeFunctions()
+	builtin.addJSONEdits()
 	builtin.addJSON()
 	builtin.addArrays()
 }

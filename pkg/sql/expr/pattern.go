@@ -2,6 +2,7 @@ package expr
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -31,6 +32,7 @@ func (l library) addPatterns() {
 	})
 	l.add("like_escape", takes(row.Text, row.Text), row.Text, likeEscape)
 	l.addSpecial("regexp_replace", -1, regexpReplace)
+	l.addSpecial("regexp_like regexp_match regexp_substr regexp_split_to_array substring", -1, regexpFind)
 }
 
 // like matches with % and _, and a backslash as the escape.
@@ -147,19 +149,14 @@ func compilePattern(e *Expr, fold bool) *regexp.Regexp {
 func regexpReplace(name string, args []*Expr) *Expr {
 	flags := ""
 	if len(args) == 4 {
-		flags = constantText(args[3], "the flags")
+		flags = flagsOf(args[3], "gi")
 	} else if len(args) != 3 {
 		return nil
-	}
-	if strings.Trim(flags, "gi") != "" {
-		fault.Unsupported("use g, i or both", "the flags %q are not supported", flags)
 	}
 	re, count := compilePattern(args[1], strings.Contains(flags, "i")), 1
 	if strings.Contains(flags, "g") {
 		count = -1
-		if re.MatchString("") { // the two engines differ on an empty match after another match
-			fault.Unsupported("use + in place of *", "replacing every match of a pattern that matches empty text is not supported")
-		}
+		refuseEmptyMatch(re)
 	}
 	return strict(name+" "+flags+" "+re.String(), textType, func(a row.Row) row.Value {
 		s, done := a[0].Str(), 0
@@ -189,4 +186,70 @@ func expand(out []byte, template, s string, match []int) []byte {
 		out = append(out, template[i])
 	}
 	return out
+}
+
+// regexpFind is the functions of a text, a pattern and perhaps flags.
+func regexpFind(name string, args []*Expr) *Expr {
+	flags := ""
+	switch {
+	case len(args) == 3 && strings.HasPrefix(name, "regexp_") && name != "regexp_substr":
+		flags = flagsOf(args[2], "i")
+	case len(args) != 2 || name == "substring" && !args[1].untyped() && !isString(args[1].Type):
+		return nil
+	}
+	if args[0].Type.Flavor == row.CIText && name != "substring" {
+		refuseCIText(name)
+	}
+	re := compilePattern(args[1], flags != "")
+	find := func(t row.Type, f func(s string) row.Value) *Expr {
+		return Map(name+" "+re.String(), t, As(args[0], row.Text), func(v row.Value) row.Value { return f(v.Str()) })
+	}
+	// groups gives the parenthesized parts, or the whole match if there are none.
+	groups := func(s string) (parts row.Row) {
+		for span := range slices.Chunk(re.FindStringSubmatchIndex(s), 2) {
+			if parts = append(parts, row.Value{}); span[0] >= 0 {
+				parts[len(parts)-1] = text(s[span[0]:span[1]])
+			}
+		}
+		if len(parts) > 1 && name != "regexp_substr" {
+			return parts[1:]
+		}
+		return parts
+	}
+	switch name {
+	case "regexp_like":
+		return find(boolType, func(s string) row.Value { return row.NewBool(re.MatchString(s)) })
+	case "regexp_match":
+		return find(row.ArrayOf(textType), func(s string) (v row.Value) {
+			if parts := groups(s); parts != nil {
+				v = arrayOf(parts)
+			}
+			return v
+		})
+	case "regexp_split_to_array":
+		refuseEmptyMatch(re)
+		return find(row.ArrayOf(textType), func(s string) row.Value {
+			var parts row.Row
+			for _, part := range re.Split(s, -1) {
+				parts = append(parts, text(part))
+			}
+			return arrayOf(parts)
+		})
+	}
+	return find(textType, func(s string) row.Value { return append(groups(s), row.Value{})[0] })
+}
+
+func flagsOf(e *Expr, known string) string {
+	flags := constantText(e, "the flags")
+	if strings.Trim(flags, known) != "" {
+		fault.Unsupported("use only "+strings.Join(strings.Split(known, ""), " and "), "the flags %q are not supported", flags)
+	}
+	return flags
+}
+
+// refuseEmptyMatch is needed because the two engines differ on an empty match after another match.
+func refuseEmptyMatch(re *regexp.Regexp) {
+	if re.MatchString("") {
+		fault.Unsupported("use + in place of *", "finding every match of a pattern that matches empty text is not supported")
+	}
 }

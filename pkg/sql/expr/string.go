@@ -116,6 +116,7 @@ func (l library) addStrings() {
 	})
 	l.addSpecial("encode", 2, encode)
 	l.addSpecial("concat concat_ws", -1, concat)
+	l.addSpecial("format", -1, formatText)
 	l.addSpecial("||", 2, concatenate)
 	l.addSpecial("octet_length", 1, func(name string, args []*Expr) *Expr {
 		if args[0].Type.Flavor != row.Char {
@@ -125,10 +126,14 @@ func (l library) addStrings() {
 	})
 	l.addSpecial("strpos replace translate split_part regexp_replace", -1, func(name string, args []*Expr) *Expr {
 		if len(args) > 0 && args[0].Type.Flavor == row.CIText {
-			fault.Unsupported("cast it to text, and use lower() to ignore case", "%s of a citext value is not supported", name)
+			refuseCIText(name)
 		}
 		return nil
 	})
+}
+
+func refuseCIText(function string) {
+	fault.Unsupported("cast it to text, and use lower() to ignore case", "%s of a citext value is not supported", function)
 }
 
 // padded returns a char(n) as text with its padding, which a cast would drop.
@@ -281,4 +286,29 @@ func concat(name string, args []*Expr) *Expr {
 			return text(row.Borrow(out))
 		}
 	})
+}
+
+// formatText is format() with %s and %%.
+func formatText(_ string, args []*Expr) *Expr {
+	if len(args) == 0 {
+		return nil
+	}
+	rest, args := constantText(args[0], "the format"), args[1:]
+	var parts []*Expr
+	for {
+		plain, after, more := strings.Cut(rest, "%")
+		switch parts = append(parts, Literal(plain)); {
+		case !more:
+			return concat("concat", parts)
+		case strings.HasPrefix(after, "%"):
+			parts = append(parts, Literal("%"))
+		case !strings.HasPrefix(after, "s"):
+			fault.Unsupported("use %s, with lpad or rpad for a width", "format supports only %%s and %%%%")
+		case len(args) == 0:
+			fault.Type("give an argument for each %s", "format has too few arguments")
+		default:
+			parts, args = append(parts, args[0]), args[1:]
+		}
+		rest = after[1:]
+	}
 }

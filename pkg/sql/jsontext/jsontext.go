@@ -236,3 +236,44 @@ func Concat(a, b string) string {
 	}
 	return Normalize(brackets[:1] + strings.Join(parts, ",") + brackets[1:])
 }
+
+// Without is jsonb's -: it removes a key from an object, or a string from an array.
+func Without(s, key string) string {
+	kind := TypeOf(s)
+	if kind != "object" && kind != "array" {
+		fault.Value("cannot delete from a JSON %s", kind)
+	}
+	return Normalize(string(prune(nil, s, 0, func(depth int, inObject bool, k, v string) bool {
+		return depth == 0 && (inObject && k == key || !inObject && TypeOf(v) == "string" && Unquote(v) == key)
+	})))
+}
+
+// StripNulls removes the objects' null members, at any depth.
+func StripNulls(s string) []byte {
+	return prune(nil, s, 0, func(_ int, inObject bool, _, v string) bool { return inObject && v == "null" })
+}
+
+// prune appends s without spaces, and without the members that drop picks.
+func prune(dst []byte, s string, depth int, drop func(depth int, inObject bool, key, value string) bool) []byte {
+	checkDepth(depth)
+	s = strings.Trim(s, space)
+	kind := TypeOf(s)
+	if kind != "object" && kind != "array" {
+		return append(dst, s...)
+	}
+	dst = append(dst, s[0])
+	start := len(dst)
+	for key, value := range Members(s) {
+		if drop(depth, kind == "object", key, value) {
+			continue
+		}
+		if len(dst) > start {
+			dst = append(dst, ',')
+		}
+		if kind == "object" {
+			dst = append(row.AppendJSONString(dst, key), ':')
+		}
+		dst = prune(dst, value, depth+1, drop)
+	}
+	return append(dst, s[len(s)-1])
+}

@@ -22,6 +22,10 @@ type builder struct {
 	// key identifies each joined row.
 	key  []*expr.Expr
 	loop loop
+	// absent are the sources that have no match in any of this stage's rows.
+	absent sources
+	// parent is the root of the stage that takes this one's records as children. It decides their partitions.
+	parent *plan.Input
 
 	// A renderer has one cell for the current row of each source. The root's is the first.
 	cells    int
@@ -63,28 +67,11 @@ func (s *Source) String() string {
 	return strings.Join(s.Relation.Name, ".")
 }
 
-// join starts a stage over rows, from which results will be computed.
-func (l *lowering) join(rows *Rows, results []*expr.Expr) *builder {
-	b, r := l.newBuilder(), l.route(rows, rows.From[0])
-	if r.stuck != nil {
-		l.refuseUntied(r.stuck)
-	}
-	b.key = l.keyOf(r.root)
-	if l.isStream(r.root) {
-		b.stage.Mode = plan.Stream
-	} else {
-		for _, s := range rows.From {
-			if slices.Contains(r.multiplying(), s) {
-				b.key = append(b.key, l.keyOf(s)...)
-			}
-		}
-		r = l.reroot(rows, r, results)
-	}
-	b.root = r.root
+// start makes the route's root that of the stage.
+func (b *builder) start(r route) {
 	b.bindings[b.root] = binding{input: b.input(plan.Root, b.root)}
 	b.describe("for each row of %s", b.root)
 	b.loop = b.follow(r)
-	return b
 }
 
 // setRootKey notes that the output's key has b.key at this offset.
@@ -130,12 +117,22 @@ func (b *builder) resolve(e *expr.Expr) *expr.Expr {
 		}
 		switch ref := part.Ref.(type) {
 		case column:
+			if slices.Contains(b.absent, ref.source) {
+				return unmatched(part, ref)
+			}
 			return b.column(part, ref, b.bindings[ref.source], ref.source.Left)
 		case aggregate:
 			return b.subquery(part, ref)
 		}
 		return nil
 	})
+}
+
+func unmatched(e *expr.Expr, c column) *expr.Expr {
+	if c.presence {
+		return expr.Bool(false)
+	}
+	return expr.Const(e.Type, row.Value{})
 }
 
 // column finds a column in its input's rows, and adds it to them if need be.
@@ -265,6 +262,10 @@ func (b *builder) finish(schema row.Schema, key, values []*expr.Expr) *plan.Stag
 	b.logic = append(b.logic, b.loop.identity(), fmt.Sprint(ids(key...), ids(values...)))
 	b.stage.Schema = schema
 	b.stage.NewRenderer = func() plan.Renderer { return newRenderer(b.cells, b.loop, key, values) }
+	return b.add()
+}
+
+func (b *builder) add() *plan.Stage {
 	if b.stages = append(b.stages, b); len(b.stages) > MaxStages {
 		fault.TooComplex("the view needs more than %d stages", MaxStages)
 	}

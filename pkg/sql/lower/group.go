@@ -3,6 +3,7 @@ package lower
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"braid/pkg/plan"
 	"braid/pkg/row"
@@ -10,15 +11,35 @@ import (
 	"braid/pkg/sql/expr"
 )
 
-// members gathers the aggregates that a stage reads from one Members input.
-// The stage that feeds the input is finished once they are all known.
+// members gathers the aggregates that a stage reads from one Group. The stages
+// that feed it are finished once they are all known.
 type members struct {
-	input int
-	order []expr.Order
-	// feeder is the stage that re-keys the rows by group.
-	feeder *builder
-	calls  []memberCall
+	// input is the place of the first feeder's input. The others follow it.
+	input   int
+	order   []expr.Order
+	feeders []*feeder
+	// signatures tell the calls apart.
+	signatures []string
 }
+
+// feeder is a stage that re-keys one branch of the rows by group.
+type feeder struct {
+	*builder
+	groupKey []*expr.Expr
+	calls    []memberCall
+}
+
+// newMembers starts the stages that send rows to their groups in this one.
+func (b *builder) newMembers(rows *Rows, results, groupKey []*expr.Expr) members {
+	m := members{input: len(b.stage.Inputs), order: rows.Order}
+	for _, branch := range b.join(rows, results) {
+		m.feeders = append(m.feeders, &feeder{builder: branch, groupKey: branch.resolveAll(groupKey)})
+		b.stage.Inputs = append(b.stage.Inputs, plan.Input{Role: plan.Members})
+	}
+	return m
+}
+
+func (m *members) ofStream() bool { return m.feeders[0].stage.Mode == plan.Stream }
 
 // memberCall is a primitive, with its inputs resolved in the feeder.
 type memberCall struct {
@@ -33,20 +54,25 @@ type groupResult struct {
 }
 
 func (m *members) result(call agg.Call) *expr.Expr {
-	c := memberCall{Call: call}
-	if c.sort, c.value = call.Inputs(m.order, m.feeder.key); c.sort != nil {
-		c.sort = m.feeder.resolve(c.sort)
+	calls, identity := make([]memberCall, len(m.feeders)), ""
+	for i, f := range m.feeders {
+		c := memberCall{Call: call}
+		if c.sort, c.value = call.Inputs(m.order, f.key); c.sort != nil {
+			c.sort = f.resolve(c.sort)
+		}
+		c.value = f.resolve(c.value)
+		calls[i], identity = c, identity+signature(call, c.sort, c.value)
 	}
-	c.value = m.feeder.resolve(c.value)
-	number := slices.IndexFunc(m.calls, func(o memberCall) bool { return o.signature() == c.signature() })
+	number := slices.Index(m.signatures, identity)
 	if number < 0 {
-		number, m.calls = len(m.calls), append(m.calls, c)
+		number, m.signatures = len(m.signatures), append(m.signatures, identity)
+		for i, f := range m.feeders {
+			f.calls = append(f.calls, calls[i])
+		}
 	}
 	result := row.Column{Name: describeCall(call), Type: call.Type, NotNull: call.Func <= agg.Exists}
-	return expr.Leaf(result, fmt.Sprint("group ", m.input, number, c.signature()), 0, groupResult{m.input, agg.NewState(call, number)})
+	return expr.Leaf(result, fmt.Sprint("group ", m.input, number, identity), 0, groupResult{m.input, agg.NewState(call, number)})
 }
-
-func (c memberCall) signature() string { return signature(c.Call, c.sort, c.value) }
 
 func describeCall(c agg.Call) string {
 	if c.Func <= agg.Exists {
@@ -71,13 +97,12 @@ func (l *layout) place(e *expr.Expr) int {
 
 // feed finishes the feeder, keyed by a group and then by its own rows' key, and
 // returns the input that reads it.
-func (m *members) feed(groupKey []*expr.Expr, groupColumns []row.Column) plan.Input {
-	b := m.feeder
-	b.setRootKey(len(groupKey))
-	key := slices.Concat(groupKey, b.resolveAll(b.key))
+func (f *feeder) feed(groupColumns []row.Column, continues bool) plan.Input {
+	f.setRootKey(len(f.groupKey))
+	key := slices.Concat(f.groupKey, f.resolveAll(f.key))
 	var values layout
 	var slots agg.Slots
-	for i, c := range m.calls {
+	for i, c := range f.calls {
 		s := agg.Slot{State: agg.NewState(c.Call, i), Sort: values.place(c.sort), Value: len(key) + values.place(c.value)}
 		if s.Sort >= 0 {
 			s.Sort += len(key)
@@ -88,28 +113,29 @@ func (m *members) feed(groupKey []*expr.Expr, groupColumns []row.Column) plan.In
 	for i, c := range groupColumns {
 		schema.Key[i].NotNull = c.NotNull
 	}
-	return m.reader(b.finish(schema, key, values), len(groupKey), slots)
+	return membersOf(f.finish(schema, key, values), len(f.groupKey), continues, slots.Update)
 }
 
-func (m *members) reader(from *plan.Stage, width int, slots agg.Slots) plan.Input {
-	return plan.Input{Role: plan.Members, From: from, Key: from.Schema.Key, Columns: from.Schema.Columns, GroupWidth: width, Update: slots.Update}
+func membersOf(from *plan.Stage, width int, continues bool, update func(plan.Group, []byte, row.Row) error) plan.Input {
+	return plan.Input{Role: plan.Members, From: from, Key: from.Schema.Key, Columns: from.Schema.Columns, GroupWidth: width, Continues: continues, Update: update}
 }
 
 // fold is feed for a stream. A record holds the merger of all the rows with one
 // group, partition, and value for each DISTINCT aggregate.
-func (m *members) fold(groupKey []*expr.Expr) plan.Input {
-	key := slices.Clone(groupKey)
+func (m *members) fold() plan.Input {
+	b := m.feeders[0]
+	key := slices.Clone(b.groupKey)
 	var values []*expr.Expr
 	var partials agg.Slots
-	slots := make(agg.Slots, len(m.calls))
-	for i, c := range m.calls {
+	slots := make(agg.Slots, len(b.calls))
+	for i, c := range b.calls {
 		if c.Distinct {
 			slots[i] = agg.Slot{State: agg.NewState(c.Call, i), Sort: len(key), Value: len(key) + 1}
 			key = append(key, c.sort, c.value)
 		}
 	}
 	key = append(key, expr.Of(row.NewInt(row.Int32, 0))) // the joiner puts the partition here
-	for i, c := range m.calls {
+	for i, c := range b.calls {
 		if c.Distinct {
 			continue
 		}
@@ -121,39 +147,32 @@ func (m *members) fold(groupKey []*expr.Expr) plan.Input {
 		}
 		partials = append(partials, partial)
 	}
-	b := m.feeder
 	b.stage.Mode, b.stage.Merge = plan.Fold, partials.Merge
 	b.logic = append(b.logic, m.identity())
 	b.describe("merge into one record for each group, partition and DISTINCT value")
-	return m.reader(b.finish(row.Schema{Key: numbered("k", key), Columns: numbered("v", values)}, key, values), len(groupKey), slots)
+	return membersOf(b.finish(row.Schema{Key: numbered("k", key), Columns: numbered("v", values)}, key, values), len(b.groupKey), false, slots.Update)
 }
 
 // identity covers the state that the calls keep.
-func (m *members) identity() (text string) {
-	for _, c := range m.calls {
-		text += c.signature()
-	}
-	return text
-}
+func (m *members) identity() string { return strings.Join(m.signatures, "") }
 
 // group is the GROUP BY of the stage that renders groups.
 type group struct {
 	members
 	rows *Rows
 	by   []*expr.Expr
-	// key holds the canonical form of each of by, resolved in the feeder.
-	key []*expr.Expr
 }
 
 func (l *lowering) grouped(q *Query) *plan.Stage {
 	g := &group{rows: &q.Rows, by: distinct(q.GroupBy)}
-	g.order, g.feeder = q.Order, l.join(&q.Rows, g.by)
+	var canonical, key []*expr.Expr
+	for _, e := range g.by {
+		c, _ := expr.Canonical(e)
+		canonical = append(canonical, c)
+	}
 	b := l.newBuilder()
-	b.group, b.stage.Inputs = g, make([]plan.Input, 1)
-	var key []*expr.Expr
-	for i, e := range g.by {
-		canonical, _ := expr.Canonical(e)
-		g.key = append(g.key, g.feeder.resolve(canonical))
+	b.group, g.members = g, b.newMembers(&q.Rows, g.by, canonical)
+	for i := range g.by {
 		key, b.stage.RootKey = append(key, g.keyPart(i)), append(b.stage.RootKey, i)
 	}
 	written := g.by
@@ -173,7 +192,7 @@ func (l *lowering) grouped(q *Query) *plan.Stage {
 }
 
 func (g *group) keyPart(i int) *expr.Expr {
-	return field{index: i}.leaf(columnOf(g.by[i].String(), g.key[i]))
+	return field{index: i}.leaf(columnOf(g.by[i].String(), g.feeders[0].groupKey[i]))
 }
 
 // resolveGrouped resolves what comes from the group itself, or returns nil.
@@ -190,7 +209,7 @@ func (b *builder) resolveGrouped(e *expr.Expr) *expr.Expr {
 		if ref.rows != nil {
 			return nil
 		}
-		if ref.call.PerRow && g.feeder.stage.Mode == plan.Stream {
+		if ref.call.PerRow && g.ofStream() {
 			refuse(ref.place, "add DISTINCT, or keep the rows in a view without GROUP BY", "a list of a stream's rows would grow without end")
 		}
 		return g.result(ref.call)
@@ -199,7 +218,7 @@ func (b *builder) resolveGrouped(e *expr.Expr) *expr.Expr {
 			return nil
 		}
 		// Grouping by a table's key fixes its other columns too.
-		if b.isStream(ref.source) || slices.ContainsFunc(b.keyOf(ref.source), func(k *expr.Expr) bool { return indexOf(g.by, k) < 0 }) {
+		if b.isStream(ref.source) || !b.groupsByKey(g.by, ref.source) {
 			raiseUngrouped(e)
 		}
 		return g.result(agg.Representative(e))
@@ -209,10 +228,12 @@ func (b *builder) resolveGrouped(e *expr.Expr) *expr.Expr {
 
 func (b *builder) finishGroup() {
 	g := b.group
-	if g.feeder.stage.Mode == plan.Stream {
-		b.stage.Inputs[0] = g.fold(g.key)
+	if g.ofStream() {
+		b.stage.Inputs[0] = g.fold()
 	} else {
-		b.stage.Inputs[0] = g.feed(g.key, nil)
+		for i, f := range g.feeders {
+			b.stage.Inputs[i] = f.feed(nil, i > 0)
+		}
 	}
 	b.logic = append(b.logic, g.identity())
 }

@@ -30,7 +30,10 @@ type lowering struct {
 	// constants holds the source that computes each subquery that reads no outer row.
 	constants map[uint64]*Source
 	keys      map[*Source][]*expr.Expr
+	tallies   map[*Rows]*tally
 	work      int
+	// frugal gives up branches and tallies, which take stages, so that a large view fits the limits.
+	frugal bool
 }
 
 func (l *lowering) spend(list ...*expr.Expr) {
@@ -46,8 +49,14 @@ func (l *lowering) spend(list ...*expr.Expr) {
 // query's text names: each stays among the plan's inputs, used or not, so that
 // the text can be planned again from just what the plan reads.
 func Plan(q *Query, named []*expr.Expr) *plan.Plan {
-	l := &lowering{derived: map[*Source]*plan.Stage{}, constants: map[uint64]*Source{}, keys: map[*Source][]*expr.Expr{}}
-	l.query(q)
+	l := newLowering(false)
+	if err := problem.As(fault.Try(func() { l.query(q) })); err != nil {
+		if err.Code != "sql.too_complex" {
+			fault.Raise(err)
+		}
+		l = newLowering(true)
+		l.query(q)
+	}
 	for _, e := range named {
 		if c, ok := e.Ref.(column); ok && c.source.Relation != nil {
 			l.keep(c)
@@ -59,6 +68,13 @@ func Plan(q *Query, named []*expr.Expr) *plan.Plan {
 		p.Stages = append(p.Stages, b.stage)
 	}
 	return p
+}
+
+func newLowering(frugal bool) *lowering {
+	return &lowering{
+		derived: map[*Source]*plan.Stage{}, constants: map[uint64]*Source{},
+		keys: map[*Source][]*expr.Expr{}, tallies: map[*Rows]*tally{}, frugal: frugal,
+	}
 }
 
 func (l *lowering) keep(c column) {
@@ -88,11 +104,10 @@ func (b *builder) fingerprint(earlier []*plan.Stage) {
 	s := b.stage
 	facts := []any{revision, b.logic, s.Mode, s.Schema, s.RootKey}
 	for _, in := range s.Inputs {
-		from := in.Topic
-		if in.From != nil {
-			from = in.From.Fingerprint
-		}
-		facts = append(facts, in.Role, from, in.Key, in.Columns, in.GroupWidth)
+		facts = append(facts, in.Role, origin(in), in.Key, in.Columns, in.GroupWidth, in.Continues)
+	}
+	if b.parent != nil {
+		facts = append(facts, origin(*b.parent))
 	}
 	for s.Fingerprint == "" || slices.ContainsFunc(earlier, func(e *plan.Stage) bool { return e.Fingerprint == s.Fingerprint }) {
 		text, _ := json.Marshal(append(facts, s.Fingerprint)) // plain data
@@ -101,18 +116,32 @@ func (b *builder) fingerprint(earlier []*plan.Stage) {
 	}
 }
 
+func origin(in plan.Input) string {
+	if in.From != nil {
+		return in.From.Fingerprint
+	}
+	return in.Topic
+}
+
 // query adds the stages for q, and returns the last.
 func (l *lowering) query(q *Query) *plan.Stage {
-	if len(q.From) == 0 || q.From[0].Left {
+	if len(q.From) == 0 || q.isLeft(q.From[0]) {
 		refuse(q.Place, "start FROM with the table whose rows become the view's rows", "this query has no table to take its rows from")
 	}
 	if len(q.PartitionBy) > 0 && (q.Grouped || !l.isStream(q.From[0])) {
 		refuse(q.Place, "remove the WINDOW clause, or use GROUP BY", "only a stream that is not aggregated can be given a new key")
 	}
 	if q.Grouped {
+		if s := l.perParent(q); s != nil {
+			return s
+		}
 		return l.grouped(q)
 	}
-	b := l.join(&q.Rows, q.Results())
+	branches := l.join(&q.Rows, q.Results())
+	if len(branches) > 1 {
+		return l.union(q, branches)
+	}
+	b := branches[0]
 	key := b.key
 	if len(q.PartitionBy) > 0 {
 		key = distinct(q.PartitionBy)
@@ -165,10 +194,14 @@ func (l *lowering) keyOf(s *Source) (key []*expr.Expr) {
 	return l.keys[s]
 }
 
-// finishView ends a stage whose columns are q's. A key column has the name of a
-// selected column only if that carries it, so readers can go by name alone.
+// finishView ends a stage whose columns are q's.
 func (b *builder) finishView(q *Query, written, key, values []*expr.Expr) *plan.Stage {
-	var schema row.Schema
+	return b.finish(viewSchema(q, written, key, values), key, values)
+}
+
+// viewSchema names q's resolved key and values. A key column has the name of a
+// selected column only if that carries it, so readers can go by name alone.
+func viewSchema(q *Query, written, key, values []*expr.Expr) (schema row.Schema) {
 	taken := names{}
 	for i, o := range q.Select {
 		schema.Columns = append(schema.Columns, columnOf(o.Name, values[i]))
@@ -187,7 +220,7 @@ func (b *builder) finishView(q *Query, written, key, values []*expr.Expr) *plan.
 		}
 		schema.Key = append(schema.Key, columnOf(taken.claim(choices...), e))
 	}
-	return b.finish(schema, key, values)
+	return schema
 }
 
 func columnOf(name string, e *expr.Expr) row.Column {

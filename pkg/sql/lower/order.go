@@ -66,13 +66,12 @@ func (l *lowering) route(rows *Rows, root *Source) route {
 func leftJoins(rows *Rows) (left sources, conditions []*expr.Expr) {
 	conditions = rows.Where
 	for _, s := range slices.Backward(rows.From) {
-		needsMatch := func(c *expr.Expr) bool {
-			a, b, ok := c.Equality()
-			return ok && (s.Has(a.Origin()) || s.Has(b.Origin()))
+		if !rows.isLeft(s) {
+			continue
 		}
-		if slices.ContainsFunc(conditions, needsMatch) {
+		if needsAny(conditions, sources{s}) {
 			conditions = slices.Concat(s.On, conditions)
-		} else if s.Left {
+		} else {
 			left = append(left, s)
 		}
 	}
@@ -124,7 +123,7 @@ func (l *lowering) link(s *Source, left bool, waiting []condition, pending sourc
 	tied := false
 	for _, c := range conditions {
 		switch t, ok := tieOf(c, sources{s}, pending); {
-		case ok && !hasSubquery(t.own, nil):
+		case ok && !hasSubquery(t.own, func(aggregate) bool { return true }):
 			k.ties, tied = append(k.ties, t), tied || len(sourcesOf(t.other)) > 0
 		case sourcesOf(c).avoid(sources{s}):
 			k.guards = append(k.guards, c)
@@ -141,11 +140,11 @@ func (l *lowering) link(s *Source, left bool, waiting []condition, pending sourc
 // soleKey is the key of a query that aggregates all its rows into one.
 func soleKey() *expr.Expr { return expr.Of(row.NewInt(row.Int32, 1)) }
 
-// hasSubquery reports whether e has a subquery, which unless of is nil reads that source.
-func hasSubquery(e *expr.Expr, of *Source) (found bool) {
+// hasSubquery reports whether e has a subquery that passes the test.
+func hasSubquery(e *expr.Expr, test func(aggregate) bool) (found bool) {
 	e.Leaves(func(leaf *expr.Expr) {
 		a, ok := leaf.Ref.(aggregate)
-		found = found || ok && (of == nil || slices.Contains(a.outer, of))
+		found = found || ok && test(a)
 	})
 	return found
 }
@@ -158,25 +157,6 @@ func (r route) multiplying() (many sources) {
 		}
 	}
 	return many
-}
-
-// reroot starts from a child if that makes fewer joins one-to-many, so that a
-// change to one child does not render all its siblings. It leaves alone a root
-// that has subqueries, which would be computed again for each child.
-func (l *lowering) reroot(rows *Rows, written route, results []*expr.Expr) route {
-	best := written
-	if slices.ContainsFunc(append(rows.exprs(), results...), func(e *expr.Expr) bool { return hasSubquery(e, written.root) }) {
-		return best
-	}
-	for _, child := range written.links {
-		if child.unique || child.left || l.isStream(child.source) {
-			continue
-		}
-		if r := l.route(rows, child.source); r.stuck == nil && len(r.multiplying()) < len(best.multiplying()) {
-			best = r
-		}
-	}
-	return best
 }
 
 func (l *lowering) refuseUntied(s *Source) {

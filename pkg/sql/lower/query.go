@@ -46,6 +46,13 @@ type Rows struct {
 	Where []*expr.Expr
 	// Order is how lists are sorted, after their own ORDER BY and before the rows' keys.
 	Order []expr.Order
+
+	// inner are sources whose Left and On do not count here.
+	inner sources
+	// absent are sources that are no longer in From, and whose columns are NULL.
+	absent sources
+	// aggregates are the results that Subquery has made of these rows.
+	aggregates []*expr.Expr
 }
 
 // Source is one use of a relation, or of a query made by Derive.
@@ -113,7 +120,9 @@ func Aggregate(call agg.Call, place problem.Place) *expr.Expr {
 // outer queries. The rows must not change afterwards.
 func Subquery(rows *Rows, call agg.Call, place problem.Place) *expr.Expr {
 	parts := append(rows.exprs(), call.Exprs()...)
-	return aggregate{call: call, rows: rows, outer: sourcesOf(parts...).without(rows.From), place: place}.leaf(parts)
+	e := aggregate{call: call, rows: rows, outer: sourcesOf(parts...).without(rows.From), place: place}.leaf(parts)
+	rows.aggregates = append(rows.aggregates, e)
+	return e
 }
 
 func (a aggregate) leaf(parts []*expr.Expr) *expr.Expr {
@@ -158,7 +167,9 @@ func distinct(list []*expr.Expr) (unique []*expr.Expr) {
 func (r *Rows) exprs() []*expr.Expr {
 	list := slices.Clone(r.Where)
 	for _, s := range r.From {
-		list = append(list, s.On...)
+		if r.isLeft(s) {
+			list = append(list, s.On...)
+		}
 	}
 	for _, term := range r.Order {
 		list = append(list, term.By)

@@ -11,13 +11,22 @@ import (
 )
 
 // subquery resolves an aggregate over rows of its own, in the first way that fits:
-// as children of the root, by looking the rows up, or once for all root rows.
+// as children of the root, as a tally, by looking the rows up, or once for all root rows.
 func (b *builder) subquery(e *expr.Expr, a aggregate) *expr.Expr {
+	if needsAny(a.rows.Where, b.absent.without(a.rows.From)) {
+		return ofNoRows(a.call)
+	}
 	if c := b.childrenFor(a); c != nil {
 		return c.result(a.call)
 	}
 	r := b.route(a.rows, nil)
 	if r.stuck == nil {
+		// A stream meets the tables themselves, which a tally would trail.
+		if b.stage.Mode == plan.Table && len(r.multiplying()) > 0 && tallied(e) {
+			if t := b.tallyOf(a.rows); t != nil {
+				return b.resolve(t.result(e))
+			}
+		}
 		return b.scan(a, r)
 	}
 	if len(a.outer) > 0 {
@@ -51,7 +60,9 @@ func (b *builder) scan(a aggregate, r route) *expr.Expr {
 	if s.value = b.resolve(value); sort != nil && a.call.Func != agg.Only {
 		s.sort = b.resolve(sort)
 	}
-	lines = append(lines, "compute "+describeCall(a.call)+" over")
+	if len(a.rows.From) > 0 {
+		lines = append(lines, "compute "+describeCall(a.call)+" over")
+	}
 	for _, line := range b.stage.Describe {
 		lines = append(lines, "  "+line)
 	}
@@ -64,40 +75,46 @@ func (b *builder) scan(a aggregate, r route) *expr.Expr {
 type children struct {
 	members
 	rows *Rows
-	// parent gives the root's key from a child, resolved in the feeder.
-	parent []*expr.Expr
 }
 
 // childrenFor returns nil unless the only tie between the aggregate and this
 // stage is that its rows hold the root's whole key.
 func (b *builder) childrenFor(a aggregate) *children {
 	own := sources(a.rows.From)
-	if b.root == nil || b.stage.Mode != plan.Table || len(own) == 0 || own[0].Left || b.isStream(own[0]) ||
-		!slices.Equal(a.outer, sources{b.root}) || !sourcesOf(a.call.Exprs()...).within(own) {
+	if b.root == nil || b.stage.Mode != plan.Table || !slices.Equal(a.outer, sources{b.root}) || !sourcesOf(a.call.Exprs()...).within(own) {
 		return nil
 	}
 	if i := slices.IndexFunc(b.children, func(c *children) bool { return c.rows == a.rows }); i >= 0 {
 		return b.children[i]
 	}
-	rows := Rows{From: own, Where: slices.Clone(a.rows.Where), Order: a.rows.Order}
-	var parent []*expr.Expr
-	for _, key := range b.keyOf(b.root) {
-		part := takeParent(&rows, key)
-		if part == nil {
-			return nil
-		}
-		parent, rows.Where = append(parent, part), append(rows.Where, expr.Not(expr.IsNull(part)))
-	}
-	if !sourcesOf(rows.exprs()...).within(own) || b.route(&rows, own[0]).stuck != nil {
+	rows, parent := b.childRows(a.rows, b.root)
+	if rows == nil {
 		return nil
 	}
-	c := &children{rows: a.rows, members: members{input: len(b.stage.Inputs), order: rows.Order}}
-	b.stage.Inputs = append(b.stage.Inputs, plan.Input{Role: plan.Members})
-	c.feeder = b.join(&rows, a.call.Exprs())
-	c.parent = c.feeder.resolveAll(parent)
+	c := &children{rows: a.rows, members: b.newMembers(rows, a.call.Exprs(), parent)}
 	b.children = append(b.children, c)
 	b.describe("gather its rows of %s", own[0])
 	return c
+}
+
+// childRows returns the rows without their ties to the root, and what gives the
+// root's key from each. It returns nil unless they are tied by that key alone.
+func (l *lowering) childRows(tied *Rows, root *Source) (rows *Rows, parent []*expr.Expr) {
+	if len(tied.From) == 0 || tied.isLeft(tied.From[0]) || l.isStream(tied.From[0]) {
+		return nil, nil
+	}
+	rows = tied.clone()
+	for _, key := range l.keyOf(root) {
+		part := takeParent(rows, key)
+		if part == nil {
+			return nil, nil
+		}
+		parent, rows.Where = append(parent, part), append(rows.Where, expr.Not(expr.IsNull(part)))
+	}
+	if !sourcesOf(rows.exprs()...).within(rows.From) || l.route(rows, rows.From[0]).stuck != nil {
+		return nil, nil
+	}
+	return rows, parent
 }
 
 // takeParent removes the condition that ties the rows to one column of the
@@ -108,7 +125,7 @@ func takeParent(rows *Rows, key *expr.Expr) *expr.Expr {
 		if !ok || t.other.ID != key.ID || key.Type.Distinguishable() || !key.Type.Kind.IsInt() && !t.own.Type.Equal(key.Type) {
 			continue
 		}
-		rows.Where = slices.Delete(rows.Where, i, i+1)
+		rows.Where = slices.Concat(rows.Where[:i], rows.Where[i+1:])
 		if t.own.Type.Equal(key.Type) {
 			return t.own
 		}
@@ -124,6 +141,10 @@ func takeParent(rows *Rows, key *expr.Expr) *expr.Expr {
 }
 
 func (b *builder) finishChildren(c *children) {
-	b.stage.Inputs[c.input] = c.feed(c.parent, b.stage.Inputs[0].Key)
+	root := b.stage.Inputs[0]
+	for i, f := range c.feeders {
+		f.parent = &root
+		b.stage.Inputs[c.input+i] = f.feed(root.Key, i > 0)
+	}
 	b.logic = append(b.logic, c.identity())
 }

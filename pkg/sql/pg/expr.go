@@ -86,9 +86,11 @@ func (b *binder) bind(node *pgq.Node, sc *scope) (string, *expr.Expr) {
 		token := b.tokens[b.tokenAt(b.at)]
 		expr.RefuseChangeable(strings.ToUpper(b.source[token.Start:token.End]))
 	case *pgq.Node_RowExpr:
-		unsupported("a row constructor", "compare or group by the columns one by one, or use json_build_object")
+		unsupported("a row constructor, other than with =, <> or a list after IN,", "compare or group by the columns one by one, or use json_build_object")
 	case *pgq.Node_GroupingSet, *pgq.Node_GroupingFunc:
 		unsupported("ROLLUP, CUBE or GROUPING SETS", "make a view for each grouping")
+	case *pgq.Node_NamedArgExpr:
+		unsupported("a named argument", "give the arguments in order; for an interval, write n * interval '1 day'")
 	case *pgq.Node_ParamRef:
 		unsupported("a parameter", "write the value")
 	}
@@ -142,6 +144,14 @@ func (b *binder) operator(n *pgq.A_Expr, sc *scope) *expr.Expr {
 	if n.Lexpr == nil {
 		return expr.Call(op, b.expr(n.Rexpr, sc))
 	}
+	if left := n.Lexpr.GetRowExpr(); left != nil && (op == "=" || op == "<>") {
+		switch n.Kind {
+		case pgq.A_Expr_Kind_AEXPR_OP:
+			return negatedIf(op == "<>", b.rowIn(left, []*pgq.Node{n.Rexpr}, sc))
+		case pgq.A_Expr_Kind_AEXPR_IN:
+			return negatedIf(op == "<>", b.rowIn(left, n.Rexpr.GetList().Items, sc))
+		}
+	}
 	left := b.expr(n.Lexpr, sc)
 	switch n.Kind {
 	case pgq.A_Expr_Kind_AEXPR_OP, pgq.A_Expr_Kind_AEXPR_LIKE, pgq.A_Expr_Kind_AEXPR_ILIKE:
@@ -164,6 +174,23 @@ func (b *binder) operator(n *pgq.A_Expr, sc *scope) *expr.Expr {
 		e = expr.Or(e, between(bounds[1], bounds[0]))
 	}
 	return negatedIf(strings.HasPrefix(op, "NOT"), e)
+}
+
+// rowIn tells whether a row such as (a, b) equals one of some others.
+func (b *binder) rowIn(left *pgq.RowExpr, others []*pgq.Node, sc *scope) *expr.Expr {
+	values := b.exprs(left.Args, sc)
+	var choices []*expr.Expr
+	for _, n := range others {
+		if b.moveTo(n); len(values) == 0 || len(n.GetRowExpr().GetArgs()) != len(values) {
+			fault.Type("write both sides as in (a, b) = (1, 2)", "a row of %d values can be compared only with another such row", len(values))
+		}
+		equalities := b.exprs(n.GetRowExpr().Args, sc)
+		for i, e := range equalities {
+			equalities[i] = expr.Compare("=", values[i], e)
+		}
+		choices = append(choices, expr.And(equalities...))
+	}
+	return expr.Or(choices...)
 }
 
 func (b *binder) connective(n *pgq.BoolExpr, sc *scope) *expr.Expr {

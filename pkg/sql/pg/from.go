@@ -111,11 +111,15 @@ func (b *binder) rename(q *lower.Query, names []*pgq.Node) {
 }
 
 func (b *binder) join(j *pgq.JoinExpr, rows *lower.Rows, before item, outer *scope) item {
-	left := b.from(j.Larg, rows, before, outer)
+	first, second := j.Larg, j.Rarg
+	if j.Jointype == pgq.JoinType_JOIN_RIGHT {
+		first, second = second, first
+	}
+	left := b.from(first, rows, before, outer)
 	b.moveTo(j.Rarg)
 	switch {
-	case j.Jointype != pgq.JoinType_JOIN_INNER && j.Jointype != pgq.JoinType_JOIN_LEFT:
-		unsupported("a RIGHT or FULL join", "put the table whose rows all count first, and use LEFT JOIN")
+	case j.Jointype == pgq.JoinType_JOIN_FULL:
+		unsupported("a FULL join", "put the table whose rows all count first, and use LEFT JOIN")
 	case j.IsNatural:
 		unsupported("NATURAL JOIN", "name the columns with USING")
 	case j.Alias != nil || j.JoinUsingAlias != nil:
@@ -124,10 +128,13 @@ func (b *binder) join(j *pgq.JoinExpr, rows *lower.Rows, before item, outer *sco
 		both, on := b.condition(j, left, b.from(j.Rarg, rows, before.plus(left), outer), outer)
 		rows.Where = append(rows.Where, on...)
 		return both
-	case j.Rarg.GetJoinExpr() != nil:
-		unsupported("a join in parentheses after LEFT JOIN", "make it a subquery")
+	case second.GetJoinExpr() != nil:
+		unsupported("a join of several tables on the optional side of an outer join", "make it a subquery, or start from the table whose rows all count")
 	}
-	q, path := b.fromItem(j.Rarg, before.plus(left), outer)
+	if j.Jointype == pgq.JoinType_JOIN_LEFT {
+		before = before.plus(left)
+	}
+	q, path := b.fromItem(second, before, outer)
 	if len(q.From) == 0 {
 		return b.optionalRow(j, left, q, path, outer)
 	}
@@ -167,6 +174,10 @@ func combine(left, right item) item {
 // condition returns what a join brings into view, and its ON or USING.
 func (b *binder) condition(j *pgq.JoinExpr, left, right item, outer *scope) (both item, on []*expr.Expr) {
 	b.moveTo(j.Rarg)
+	kept := 0
+	if j.Jointype == pgq.JoinType_JOIN_RIGHT { // it was bound as a LEFT JOIN with its sides swapped
+		left, right, kept = right, left, 1
+	}
 	both = combine(left, right)
 	if j.Quals != nil {
 		return both, b.conditions(j.Quals, &scope{item: both, outer: outer})
@@ -180,7 +191,7 @@ func (b *binder) condition(j *pgq.JoinExpr, left, right item, outer *scope) (bot
 		name := b.names(b.at, []string{parsed})[0]
 		l, r := b.take(&left, name), b.take(&right, name)
 		on = append(on, expr.Compare("=", l.Expr, r.Expr))
-		shared = append(shared, lower.Output{Name: l.Name, Expr: expr.Unify("USING", []*expr.Expr{l.Expr, r.Expr})[0]})
+		shared = append(shared, lower.Output{Name: l.Name, Expr: expr.Unify("USING", []*expr.Expr{l.Expr, r.Expr})[kept]})
 	}
 	both.columns = slices.Concat(shared, left.columns, right.columns)
 	return both, on

@@ -53,9 +53,6 @@ func (b *binder) checkClauses(s *pgq.SelectStmt, top bool) {
 	case s.LimitCount != nil && (top || s.LimitCount.GetAConst().GetIval().GetIval() != 1 || s.LimitOption != pgq.LimitOption_LIMIT_OPTION_COUNT):
 		b.moveTo(s.LimitCount)
 		unsupported("LIMIT, other than LIMIT 1 in a subquery,", "limit the rows when reading the view")
-	case top && len(s.SortClause) > 0:
-		b.moveTo(s.SortClause[0])
-		fault.Unsupported("remove it, and sort when reading the view", "a view's rows have no order, so ORDER BY can have no effect here")
 	}
 }
 
@@ -96,6 +93,9 @@ func (b *binder) query(s *pgq.SelectStmt, outer *scope, top bool) *lower.Query {
 	}
 	q.Having = b.conditions(s.HavingClause, results)
 	order := b.order(s.SortClause, func(n *pgq.Node) *expr.Expr { return b.term(n, q, results, true) })
+	if top { // a view's rows have no order
+		order = nil
+	}
 	b.partition(s, q, sc, top)
 
 	switch {
