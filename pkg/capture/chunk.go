@@ -13,7 +13,7 @@ import (
 
 const (
 	// chunkBytes ends a chunk. Reads ask for as many rows as should fill half of it.
-	chunkBytes = 4 << 20
+	chunkBytes = 2 << 20
 	// maxWatched is the memory for noted keys at which the log waits for chunks to finish.
 	maxWatched = 16 << 20
 )

@@ -51,6 +51,8 @@ func (s *session) apply(t *table, c *Change, now time.Time) error {
 		return s.recoverTruncated(t)
 	}
 	moved := c.Kind == Update && c.Before != nil && !t.sameKey(c.Before, c.After)
+	// The batch must not keep the values that are filled in, which can be far larger than it is.
+	defer clear(c.After)
 	whole, exact, err := s.fill(t, c, moved)
 	if err != nil {
 		return err

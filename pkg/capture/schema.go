@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"braid/pkg/problem"
 	"braid/pkg/row"
@@ -61,9 +62,8 @@ func compare(want spec.Table, have row.Schema) string {
 			return fmt.Sprintf("column %s was added", c.Name)
 		}
 	}
-	// A key that the pipeline names stands in only for a primary key that is not there.
-	if primary := row.Names(have.Key); !want.Topic.Stream && len(primary) > 0 && !slices.Equal(primary, row.Names(schema.Key)) {
-		return fmt.Sprintf("its primary key is now %v", primary)
+	if primary := row.Names(have.Key); !want.NamedKey && !slices.Equal(primary, row.Names(schema.Key)) {
+		return fmt.Sprintf("its primary key is now (%s)", strings.Join(primary, ", "))
 	}
 	return ""
 }

@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -99,10 +100,9 @@ func (s *session) openLog(lost error) (g *gap, err error) {
 		}
 		g = &gap{why: "the database went back in time", accepted: true}
 	}
-	if _, err := describe(s.ctx, s.db, s.tables); err != nil {
-		return nil, err
-	}
-	if err := s.db.SetUp(s.ctx); err != nil {
+	// SetUp also undoes what has become harmful, so it runs even for a table that has changed.
+	_, changed := describe(s.ctx, s.db, s.tables)
+	if err := cmp.Or(changed, s.db.SetUp(s.ctx)); err != nil {
 		return nil, err
 	}
 	if g == nil && s.state.Position != nil {

@@ -82,7 +82,9 @@ type Table struct {
 	// Whole says that every column but those in Exclude is captured, even one that is added later.
 	Whole   bool     `json:"whole,omitempty"`
 	Exclude []string `json:"exclude,omitempty"`
-	Topic   Topic    `json:"topic"`
+	// NamedKey says that the file, and not the primary key, gives the table's key.
+	NamedKey bool  `json:"named_key,omitempty"`
+	Topic    Topic `json:"topic"`
 }
 
 // String gives "schema.table".

@@ -113,12 +113,6 @@ func (s *source) SetUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for i, t := range s.Source.Tables {
-		if r := relations[i]; r != nil && len(r.Key) == 0 && len(identityProblems(t, r)) > 0 {
-			changed := problem.New("source.schema_changed", "table %s has lost its key", t).WithFix("%s", identityProblems(t, r)[0].Fix)
-			return append(problem.List{changed}, problems...)
-		}
-	}
 	return problems.Err()
 }
 

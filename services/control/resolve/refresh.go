@@ -62,7 +62,7 @@ func (s *resolution) redescribe(t *table) *problem.Error {
 	if err != nil {
 		return problem.From(err, "source.describe")
 	}
-	if s.hasWrittenKey(t) {
+	if t.NamedKey {
 		schema.Key = nil
 		for _, c := range t.Topic.Schema.Key {
 			if i := row.Index(schema.Columns, c.Name); i >= 0 {
@@ -76,22 +76,6 @@ func (s *resolution) redescribe(t *table) *problem.Error {
 	}
 	t.setSchema(schema)
 	return nil
-}
-
-// hasWrittenKey reports whether the file, and not the database, gives a table's key.
-func (s *resolution) hasWrittenKey(t *table) bool {
-	for _, src := range s.file.Sources {
-		for _, listed := range src.Tables {
-			if src.Name.Value != t.source.Name.Value || len(listed.Key) == 0 {
-				continue
-			}
-			parts, _ := splitName(listed.Name.Value) // it was read when the file was applied
-			if _, err := pick("table", listed.Name, parts, [][]string{t.sqlName()[1:]}); err == nil {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // keepIfBroken gives a view that cannot go on its stored stages, and the reason.

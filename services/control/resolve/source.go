@@ -188,7 +188,7 @@ func (s *resolution) shapeCaptured(t *table) {
 		return
 	}
 	unavailable := slices.Sorted(maps.Keys(t.hidden))
-	if len(t.listed.Key) > 0 {
+	if t.NamedKey = len(t.listed.Key) > 0; t.NamedKey {
 		schema.Key = s.keyColumns(t, schema.Columns)
 	} else if len(schema.Key) == 0 && !t.listed.AppendOnly {
 		s.report(t.at, problem.New("table.no_key", "%s has no primary key", t.title()).
