@@ -2,7 +2,6 @@ package sink
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"braid/pkg/api"
@@ -47,15 +46,11 @@ func (e *engine) Units(p *spec.Pipeline) []stage.Unit {
 func configOf(p *spec.Pipeline, s spec.Sink) any { return []any{s, p.Topic(s.From)} }
 
 func (e *engine) withTarget(pipelineJSON, sink string, f func(*binding) error) error {
-	var p spec.Pipeline
-	err := catalog.CheckVersion([]byte(pipelineJSON), spec.Version)
-	if err == nil {
-		err = json.Unmarshal([]byte(pipelineJSON), &p)
-	}
+	p, err := catalog.ParsePipeline(pipelineJSON)
 	if err != nil {
-		return problem.From(fmt.Errorf("pipeline_json: %w", err), "sink.request")
+		return err
 	}
-	return withTarget(e.service, e.driver, &p, sink, f)
+	return withTarget(e.service, e.driver, p, sink, f)
 }
 
 func (e *engine) CheckSink(ctx context.Context, request *api.CheckSinkRequest) (*api.CheckSinkResponse, error) {

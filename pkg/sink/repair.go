@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -29,8 +30,8 @@ func (s *rowsServer) RewriteRows(ctx context.Context, request *api.RewriteRowsRe
 				response.Written += int64(n)
 				return err
 			}); err != nil {
-				// Its text may hold a password. The unit's status shows it, cleared of that.
-				return stage.ErrNotOwner
+				// The error itself has yet to be cleared of passwords.
+				return errors.New("the rows were not stored: `braid status` shows why")
 			}
 		}
 		return nil

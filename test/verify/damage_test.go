@@ -12,19 +12,18 @@ import (
 	"braid/test/stack"
 )
 
-var everyKind = map[string]string{
-	"flat": shop.Orders, "nested": shop.Nested, "grouped": shop.Grouped,
-	"top": "SELECT count(*) AS brands, max(revenue) AS best FROM grouped WHERE orders > 1",
-}
-
 func TestDocumentsChangedByHand(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, 1000, everyKind)
+	s := newShop(t, 1000, map[string]string{
+		"flat": shop.Orders, "nested": shop.Nested, "grouped": shop.Grouped,
+		"top":   "SELECT count(*) AS brands, max(revenue) AS best FROM grouped WHERE orders > 1",
+		"pairs": "SELECT p.id, o.id AS orderid FROM db.public.products p LEFT JOIN db.public.orders o ON o.itemid = p.id",
+	})
 	rows := map[string]int64{}
 	for _, c := range verify(t, s.Deployment, "equal").Comparisons {
 		rows[c.Copy] = c.Rows
 	}
-	assert.Equal(t, map[string]int64{"sink flat": 1000, "sink nested": 100, "sink grouped": 10, "sink top": 1}, rows)
+	assert.Equal(t, map[string]int64{"sink flat": 1000, "sink nested": 100, "sink grouped": 10, "sink top": 1, "sink pairs": 1000}, rows)
 
 	byHand(t, s.Target,
 		`{"update": "flat", "updates": [
@@ -105,6 +104,17 @@ func TestDamagedViewTopic(t *testing.T) {
 	}, differences(verify(t, s.Deployment, "equal", "--repair").BeforeRepair))
 	s.RequireRight()
 	assert.Len(t, s.Servers.ReadTopic(topic), records+3)
+}
+
+func TestUndecodableRecordsAreReplaced(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, 100, map[string]string{"v": "SELECT id, quantity FROM db.public.orders"})
+	forge(t, s.Deployment, recordsOf(s.Deployment, s.Name+".db.public.orders")[1], []byte("garbage"), 0)
+	forge(t, s.Deployment, recordsOf(s.Deployment, s.Name+".v")[2], []byte("garbage"), 0)
+	assert.EqualValues(t, 2, verify(t, s.Deployment, "different").Parked)
+	verify(t, s.Deployment, "equal", "--repair")
+	s.Settle()
+	s.RequireRight()
 }
 
 func TestSQLServerTableAndItsOwnSink(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"braid/pkg/api"
 	"braid/pkg/plan"
 	"braid/pkg/problem"
+	"braid/pkg/replan"
 	"braid/pkg/row"
 	"braid/pkg/spec"
-	"braid/pkg/sql"
 	"braid/services/control/resolve"
 )
 
@@ -49,12 +49,9 @@ func explain(p *spec.Pipeline, v spec.View, answers survey) (*api.ViewPlan, erro
 	if v.Broken != nil {
 		return explained, nil
 	}
-	planned, err := sql.Plan(v.SQL, p.Relations())
+	planned, err := replan.View(p, v)
 	if err != nil {
 		return nil, err
-	}
-	if planned.Output().Fingerprint != t.Generation {
-		return nil, problem.New("view.replanned", "this release plans view %s differently from the one that stored it", v.Name).WithFix("apply the pipeline file again")
 	}
 	for i, stage := range planned.Stages {
 		summary, _ := summarize(p, v.Unit(i), answers)

@@ -23,6 +23,8 @@ type cause struct {
 	problem *problem.Error
 	// since is the round that first met it.
 	since int
+	// garbled names the topic of a record that its reader cannot decode. Writing the key again mends that.
+	garbled string
 }
 
 type causeID struct{ owner, id string }
@@ -42,7 +44,7 @@ func (c *causes) set(owner, id string, at place, why *problem.Error) {
 		since = old.since
 	}
 	if len(c.standing) <= maxCauses {
-		c.standing[causeID{owner, strings.Clone(id)}] = &cause{place{at.where, strings.Clone(at.key)}, why, since}
+		c.standing[causeID{owner, strings.Clone(id)}] = &cause{place{at.where, strings.Clone(at.key)}, why, since, ""}
 	}
 }
 
@@ -90,6 +92,9 @@ func (v *run) readLetters(ctx context.Context) error {
 		id := l.Unit + "\x00" + string(l.ID)
 		listed[id] = true
 		v.causes.set(letterOwner, id, place{whereOf(v.Pipeline, l), l.Key}, l.Problem)
+		if one := v.causes.standing[causeID{letterOwner, id}]; one != nil && l.Problem.Code == "format.undecodable" {
+			one.garbled = l.Topic
+		}
 	}
 	for id := range v.causes.standing {
 		if id.owner == letterOwner && !listed[id.id] {
@@ -124,6 +129,9 @@ func (index causeIndex) explain(e *exam, s *suspect) *cause {
 		if found = index[place{r.topic.Name, key}]; !r.byRoot {
 			break
 		}
+	}
+	if found != nil && found.garbled != "" && e.unit == "" {
+		return nil // the topic itself differs
 	}
 	if found != nil {
 		s.Kind, s.Cause = api.DifferenceKind_DIFFERENCE_KIND_PARKED, api.NewProblem(found.problem)

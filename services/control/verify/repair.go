@@ -30,7 +30,12 @@ func (v *run) repair(ctx context.Context, exams []*exam) error {
 				e.relation.upstream(feeding)
 			}
 		}
-		if len(damaged) == 0 {
+		for _, c := range v.causes.lasting() {
+			if r := v.byTopic[c.garbled]; r != nil && r.feed != nil && !r.topic.Foreign {
+				feeding[r] = true
+			}
+		}
+		if len(feeding) == 0 {
 			return nil
 		}
 		// topics holds the last exam of each topic that Braid writes and others can read.

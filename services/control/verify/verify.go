@@ -20,7 +20,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -108,12 +107,16 @@ func (v *run) verify(ctx context.Context) error {
 	if err := v.examine(ctx, exams); err != nil {
 		return err
 	}
-	if v.Request.Repair && slices.ContainsFunc(exams, func(e *exam) bool { return e.confirmed > 0 }) {
-		if v.report.BeforeRepair, _, err = v.summarize(ctx, exams); err != nil {
+	if v.Request.Repair {
+		before, _, err := v.summarize(ctx, exams)
+		if err != nil {
 			return err
 		}
 		if err := v.repair(ctx, exams); err != nil {
 			return err
+		}
+		if len(v.report.Repairs) > 0 {
+			v.report.BeforeRepair = before
 		}
 	}
 	return v.conclude(ctx, exams)
