@@ -8,6 +8,9 @@ KEEP ?=
 # Further arguments for 'go test', and a pattern that picks benchmarks.
 ARGS ?=
 BENCH ?= .
+# 'make chaos' injects this many faults, which the seed decides.
+SEED ?= 1
+FAULTS ?= 300
 # 'make test-compose IMAGES=real' uses your Docker engine and the makers' images.
 IMAGES ?= stand-ins
 
@@ -16,7 +19,7 @@ install_tools = test/stack/tools/install.sh
 with_tools = tools=$$($(install_tools)) && PATH="$$tools/bin:$$PATH"
 packages = ./... ./test/...
 
-.PHONY: help prerequisites build ready demo up down clean test test-compose bench lint generate
+.PHONY: help prerequisites build ready demo up down clean test test-compose bench chaos chaos-memory lint generate
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 15
@@ -43,6 +46,12 @@ test-compose: ready ## Try docker-compose.yml and the images
 
 bench: ready ## Measure, beside servers of its own
 	bin/stack run go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 $(ARGS) ./test/bench
+
+chaos: ready ## Run the fault campaign (about half an hour)
+	bin/stack run go test -v -count=1 -timeout 0 -run Campaign ./test/chaos -seed $(SEED) -faults $(FAULTS) -takeover 15s $(ARGS)
+
+chaos-memory: ready ## Watch memory through a huge transaction and a ten-minute outage
+	bin/stack run go test -v -count=1 -timeout 0 -parallel 3 -run Memory ./test/chaos -rows 1000000 -outage 10m $(ARGS)
 
 lint: prerequisites ## Check the Go and protobuf files
 	$(with_tools) buf lint

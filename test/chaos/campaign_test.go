@@ -1,0 +1,207 @@
+package chaos
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"braid/pkg/api"
+	"braid/test/harness"
+	"braid/test/stack"
+)
+
+var (
+	seed         = flag.Uint64("seed", 1, "decides the faults and the writes")
+	faultCount   = flag.Int("faults", 12, "how many faults to inject")
+	takeoverTime = flag.Duration("takeover", 0, "fail if a standby takes longer than this to take over")
+	logFolder    = flag.String("logs", "", "a folder in which to keep the replicas' logs")
+)
+
+// campaign is a world on servers of its own, behind proxies, with two replicas of each service.
+type campaign struct {
+	*world
+	replicas map[string][]*harness.Replica
+	servers  map[string]*harness.Process
+	proxies  map[string]*harness.Proxy
+	// idle has the replicas that held no partition when the round began.
+	idle map[*harness.Replica]bool
+
+	mu    sync.Mutex
+	times map[string][]time.Duration
+}
+
+func TestCampaign(t *testing.T) {
+	t.Parallel()
+	c := newCampaign(t)
+	began := time.Now()
+	stop := c.write(3)
+	for i, r := range schedule(*seed, *faultCount) {
+		c.awaitSteady()
+		start := time.Now()
+		c.play(r)
+		t.Logf("%s round %d took %.1f s: takeover=%v %v", start.Format(time.TimeOnly), i+1, time.Since(start).Seconds(), r.takeover, r.faults)
+		if t.Failed() {
+			t.Fatalf("seed %d: %s", *seed, c.Braid("status", c.Name).Output())
+		}
+	}
+	c.awaitSteady()
+	stop()
+	t.Logf("seed %d, %d faults in %s\n%s", *seed, *faultCount, time.Since(began).Round(time.Second), c.report())
+	c.Wait(c.Name)
+	c.judgeSinks()
+	c.judgeWrites(bson.Timestamp{T: uint32(began.Unix())}, c.judgeTopics())
+	for name, times := range c.times {
+		if *takeoverTime > 0 && strings.HasPrefix(name, "takeover") {
+			assert.LessOrEqual(t, slices.Max(times), *takeoverTime, name)
+		}
+	}
+}
+
+func newCampaign(t *testing.T) *campaign {
+	s := harness.Private(t, stack.Postgres, stack.Mongo, stack.MSSQL)
+	s.OTLPEndpoint = ""
+	broker, brokerProxy := s.KafkaBehindProxy()
+	c := &campaign{
+		world:    newWorld(t, s, *seed, harness.Env("KAFKA_BROKERS="+brokerProxy.Addr)),
+		servers:  map[string]*harness.Process{stack.Kafka: broker, stack.Postgres: s.Server(stack.Postgres), stack.Mongo: s.Server(stack.Mongo)},
+		proxies:  map[string]*harness.Proxy{stack.Kafka: brokerProxy},
+		replicas: map[string][]*harness.Replica{}, times: map[string][]time.Duration{},
+	}
+	for _, service := range stack.Services {
+		c.replicas[service] = []*harness.Replica{c.Service(service), c.AddReplica(service)}
+	}
+	t.Cleanup(c.keepLogs)
+	// A replica set would send its clients past the proxy.
+	direct := url.URL{Scheme: "mongodb", Host: harness.Host(t, c.target.URL), Path: "/", RawQuery: "directConnection=true"}
+	urls := map[string]string{stack.Postgres: c.store.URL, stack.MSSQL: c.crm.URL, stack.Mongo: direct.String()}
+	for server, address := range urls {
+		c.proxies[server], urls[server] = s.Proxied(address)
+	}
+	c.start(urls[stack.Postgres], urls[stack.MSSQL], urls[stack.Mongo])
+	return c
+}
+
+func (c *campaign) keepLogs() {
+	if *logFolder == "" {
+		return
+	}
+	require.NoError(c.t, os.MkdirAll(*logFolder, 0o755))
+	for service, replicas := range c.replicas {
+		for i, replica := range replicas {
+			require.NoError(c.t, os.WriteFile(filepath.Join(*logFolder, fmt.Sprintf("%s-%d.log", service, i+1)), []byte(replica.Log()), 0o644))
+		}
+	}
+}
+
+// play returns once each of the round's faults is healed, and a change made after that has reached the sinks.
+func (c *campaign) play(r round) {
+	var running sync.WaitGroup
+	for _, f := range r.faults {
+		running.Go(func() {
+			time.Sleep(f.delay)
+			heal := f.inject(c, f)
+			if r.takeover {
+				c.note("takeover after "+f.name, c.awaitFresh())
+			} else {
+				time.Sleep(f.lasts)
+			}
+			heal()
+			name := f.name
+			if name == "restart" {
+				name = f.String()
+			}
+			c.note(name, c.awaitFresh())
+		})
+	}
+	running.Wait()
+}
+
+func (c *campaign) note(name string, took time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.times[name] = append(c.times[name], took); took > pastSession+time.Second {
+		c.t.Logf("%s: %.1f s", name, took.Seconds())
+	}
+}
+
+func (c *campaign) report() string {
+	text := "| Fault | Count | Median, s | Worst, s |\n|---|---|---|---|\n"
+	for _, name := range slices.Sorted(maps.Keys(c.times)) {
+		times := slices.Sorted(slices.Values(c.times[name]))
+		text += fmt.Sprintf("| %s | %d | %.1f | %.1f |\n", name, len(times), times[len(times)/2].Seconds(), slices.Max(times).Seconds())
+	}
+	return text
+}
+
+// busy returns the replica that a fault strikes: never a standby.
+func (c *campaign) busy(f fault) *harness.Replica {
+	twins := c.replicas[f.target]
+	if chosen := twins[f.choice%2]; !c.idle[chosen] {
+		return chosen
+	}
+	return twins[1-f.choice%2]
+}
+
+func (c *campaign) takeDown(service string, end func(*harness.Replica)) (start func()) {
+	for _, replica := range c.replicas[service] {
+		end(replica)
+	}
+	return func() {
+		for _, replica := range c.replicas[service] {
+			replica.Start()
+		}
+	}
+}
+
+// awaitSteady returns once every replica runs or stands by, so that one which stays broken cannot hide behind its twin.
+func (c *campaign) awaitSteady() {
+	harness.Within(c.t, patience, func() error {
+		c.idle = map[*harness.Replica]bool{}
+		for _, service := range stages {
+			for _, replica := range c.replicas[service] {
+				units, err := listUnits(c.t.Context(), replica.Addr)
+				if err != nil || len(units) == 0 {
+					return fmt.Errorf("%s at %s lists no units: %w", service, replica.Addr, err)
+				}
+				c.idle[replica] = true
+				for _, unit := range units {
+					switch unit.GetState() {
+					case api.UnitState_UNIT_STATE_RUNNING, api.UnitState_UNIT_STATE_LOADING:
+						c.idle[replica] = false
+					case api.UnitState_UNIT_STATE_STANDBY:
+					default:
+						return fmt.Errorf("%s: %v", service, unit)
+					}
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func listUnits(ctx context.Context, addr string) ([]*api.UnitStatus, error) {
+	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	reply, err := api.NewStageServiceClient(conn).ListUnits(ctx, &api.ListUnitsRequest{})
+	return reply.GetUnits(), err
+}

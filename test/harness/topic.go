@@ -1,0 +1,31 @@
+package harness
+
+import "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+// DeleteTopic deletes a topic, as an administrator might by mistake.
+func (s *Servers) DeleteTopic(topic string) {
+	s.t.Helper()
+	admin := s.admin()
+	defer admin.Close()
+	results, err := admin.DeleteTopics(background, []string{topic})
+	must(s.t, err)
+	if results[0].Error.Code() != kafka.ErrNoError {
+		must(s.t, results[0].Error)
+	}
+}
+
+// ConfigureTopic changes some of a topic's settings.
+func (s *Servers) ConfigureTopic(topic string, settings map[string]string) {
+	s.t.Helper()
+	admin := s.admin()
+	defer admin.Close()
+	resource := kafka.ConfigResource{Type: kafka.ResourceTopic, Name: topic}
+	for name, value := range settings {
+		resource.Config = append(resource.Config, kafka.ConfigEntry{Name: name, Value: value, IncrementalOperation: kafka.AlterConfigOpTypeSet})
+	}
+	results, err := admin.IncrementalAlterConfigs(background, []kafka.ConfigResource{resource})
+	must(s.t, err)
+	if results[0].Error.Code() != kafka.ErrNoError {
+		must(s.t, results[0].Error)
+	}
+}
