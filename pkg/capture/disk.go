@@ -10,8 +10,8 @@ import (
 	"braid/pkg/store"
 )
 
-// scratchBatch is the size at which a scratch store's batch is committed.
-const scratchBatch = 1 << 20
+// batchBytes is the size at which a store's batch is due to be committed.
+const batchBytes = 1 << 20
 
 // disk is a source's folder, for what is too large for memory and can be had again from the topics. Most sources never use it.
 type disk struct {
@@ -33,6 +33,8 @@ func (d *disk) openCache() (err error) {
 	}
 	return err
 }
+
+func (d *disk) isFull() bool { return d.cache != nil && d.cache.BatchBytes() > 4*batchBytes }
 
 func (d *disk) commit() error {
 	if d.cache == nil {
@@ -73,7 +75,7 @@ func (d *disk) newScratch() (*scratch, error) {
 
 // settle keeps the open batch small, and returns the store's failure.
 func (s *scratch) settle() error {
-	if s.BatchBytes() > scratchBatch {
+	if s.BatchBytes() > batchBytes {
 		return s.Commit()
 	}
 	return s.Err()

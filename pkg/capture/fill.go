@@ -82,6 +82,8 @@ type cache struct {
 	stamp uint64
 	// touched says that the stored offsets are behind.
 	touched bool
+	// read and written are the last entries, whose memory is used again.
+	read, written []byte
 }
 
 // cacheMark says how much of which topic a cache holds.
@@ -92,7 +94,7 @@ type cacheMark struct {
 
 func (c *cache) entryKey(key []byte) []byte { return slices.Concat(c.prefix, []byte{1}, key) }
 
-// lastWritten returns the row that the topic has for r's key, if the cache holds it with the wanted columns.
+// lastWritten returns the row that the topic has for r's key, if the cache holds it with the wanted columns. It is good until the next call.
 func (s *session) lastWritten(t *table, r row.Row, wanted []int) (last row.Row, exact bool, err error) {
 	if t.cache == nil {
 		if err := s.loadCache(t); err != nil {
@@ -102,8 +104,8 @@ func (s *session) lastWritten(t *table, r row.Row, wanted []int) (last row.Row, 
 	if t.encoder.encodeKey(r) != nil || t.parked[string(t.encoder.key)] != nil {
 		return nil, false, nil
 	}
-	entry, found := t.cache.store.Get(nil, t.cache.entryKey(t.encoder.key))
-	if !found {
+	entry, found := t.cache.store.Get(t.cache.read[:0], t.cache.entryKey(t.encoder.key))
+	if t.cache.read = entry; !found {
 		return nil, false, t.cache.store.Err()
 	}
 	last, absent, err := t.cache.decoder.row(s.ctx, entry[8:])
@@ -127,7 +129,8 @@ func (c *cache) put(key, value []byte, exact bool) {
 	if exact {
 		stamp = c.stamp
 	}
-	c.store.Set(c.entryKey(key), append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(value)), stamp), value...))
+	c.written = append(binary.BigEndian.AppendUint64(c.written[:0], stamp), value...)
+	c.store.Set(c.entryKey(key), c.written)
 }
 
 // loadCache brings a table's cache up to the end of its topic.

@@ -30,7 +30,7 @@ func (s *session) applyAll(changes []Change) error {
 			}
 		}
 		s.state.Position, s.moved = c.Position, true
-		if s.bytes > transactionBytes {
+		if s.bytes > transactionBytes || s.disk.isFull() {
 			if err := s.commit(); err != nil {
 				return err
 			}

@@ -125,7 +125,7 @@ func (e *encoder) encode(event format.Event, bad *problem.Error) error {
 }
 
 func (e *encoder) encodeValue() (err error) {
-	if cap(e.value) > chunkBytes {
+	if cap(e.value) > 4*chunkBytes {
 		e.value = nil
 	}
 	if e.value, err = e.format.Event(e.value[:0], &e.event); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"braid/test/harness"
+	"braid/test/stack"
 )
 
 func begin(t *testing.T, db *harness.PostgresDB) (exec func(sql string)) {
@@ -158,11 +159,13 @@ func TestKeylessTables(t *testing.T) {
 	f.exec(`CREATE TABLE bystander (n int); INSERT INTO bystander VALUES (1);
 		CREATE TABLE named (id int NOT NULL, n int, note text); ALTER TABLE named REPLICA IDENTITY FULL;
 		CREATE TABLE indexed (id int NOT NULL UNIQUE, n int, note text); ALTER TABLE indexed REPLICA IDENTITY USING INDEX indexed_id_key;
+		CREATE TABLE rekeyed (id int NOT NULL, n int NOT NULL, note text, serial serial PRIMARY KEY); ALTER TABLE rekeyed REPLICA IDENTITY FULL;
 		CREATE TABLE events (n int, note text); INSERT INTO events SELECT i %% 100, repeat('x', 600) FROM generate_series(1, 30000) i`)
 	f.insert("named", 1, 40)
 	f.insert("indexed", 1, 40)
+	f.insert("rekeyed", 1, 40)
 	stop := f.keepWriting(func(i int) string { return fmt.Sprintf("INSERT INTO events VALUES (%d, repeat('x', 600))", i%150) })
-	f.Apply(f.file("tables: [{name: events, append_only: true}, {name: named, key: [id]}, {name: indexed, key: [id]}]"))
+	f.Apply(f.file("tables: [{name: events, append_only: true}, {name: named, key: [id]}, {name: indexed, key: [id]}, {name: rekeyed, key: [id]}]"))
 	for range 2 {
 		f.awaitRecords(100)
 		f.crash()
@@ -170,7 +173,7 @@ func TestKeylessTables(t *testing.T) {
 	f.wait()
 	stop()
 	f.expectAppended("events", "n", "note")
-	for _, table := range []string{"named", "indexed"} {
+	for _, table := range []string{"named", "indexed", "rekeyed"} {
 		f.exec("UPDATE %[1]s SET id = -1 WHERE id = 1; UPDATE %[1]s SET n = 1 WHERE id = 2; DELETE FROM %[1]s WHERE id = 3", table)
 		f.expectEqual(table)
 	}
@@ -180,6 +183,19 @@ func TestKeylessTables(t *testing.T) {
 	// A table that loses its key leaves the publication, so that updates work again.
 	f.exec("ALTER TABLE indexed DROP CONSTRAINT indexed_id_key")
 	harness.Eventually(t, func() error { return f.try("UPDATE indexed SET n = 5") })
+}
+
+func TestDroppedPrimaryKeyDoesNotBreakUpdates(t *testing.T) {
+	f, _ := onPostgres(t)
+	f.create("items", 3)
+	f.start("items")
+	f.Service(stack.Control).Stop()
+	f.exec("ALTER TABLE items DROP CONSTRAINT items_pkey")
+	f.awaitProblem("source.schema_changed", "public.items")
+	harness.Eventually(t, func() error { return f.try("UPDATE items SET n = 5") })
+	f.exec("ALTER TABLE items ADD PRIMARY KEY (id)")
+	f.Service(stack.Control).Start()
+	f.expectEqual("items")
 }
 
 func TestSchemaChangesWhileCaptureIsBehind(t *testing.T) {
@@ -198,6 +214,19 @@ func TestSchemaChangesWhileCaptureIsBehind(t *testing.T) {
 	f.wait()
 	f.exec("UPDATE items SET n = 6 WHERE id = 2")
 	f.expectEqual("items", "id", "n", "note", "extra")
+}
+
+func TestFilledValuesPassInBoundedMemory(t *testing.T) {
+	f, _ := onPostgres(t)
+	f.exec("CREATE TABLE items (id int PRIMARY KEY, n int, note text COMPRESSION lz4); INSERT INTO items VALUES (1, 0, repeat('large', 400000))")
+	f.format = "avro"
+	f.start("items")
+	f.exec("%s", strings.Repeat("UPDATE items SET n = n + 1;", 250))
+	f.wait()
+	records, peak := f.status().Records, f.capture.PeakRSS()
+	if t.Logf("peak memory: %d MB", peak>>20); records != 251 || peak > 300<<20 {
+		t.Errorf("%d records of 2 MB took %d MB", records, peak>>20)
+	}
 }
 
 func TestOversizedRowIsParkedUntilItIsMended(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"braid/test/harness"
@@ -33,6 +34,16 @@ func TestCheckReportsEverythingWithItsFix(t *testing.T) {
 	result := f.Braid("check", "-f", f.File(f.file("tables: ["+tables+", deferred]")))
 	must(t, contains(result.Output(), append(fixes, "is deferrable")...))
 	must(t, equal(db.Strings("SELECT pubname::text FROM pg_publication UNION SELECT slot_name::text"+ownSlots)))
+	for url, want := range map[string]string{
+		strings.Replace(db.URL, "@", "wrong@", 1):                                    "postgres.refused",
+		fmt.Sprintf("postgres://u:hunter2wrong@127.0.0.1:%d/d", harness.FreePort(t)): "connection refused",
+		"postgres://u:hunter2wrong@127.0.0.1:port/d":                                 "URL",
+	} {
+		output := f.Braid("check", "-f", f.File(strings.Replace(f.file("tables: [secured]"), db.URL, url, 1))).Output()
+		if must(t, contains(output, want)); strings.Contains(output, "wrong") {
+			t.Errorf("a password is shown: %s", output)
+		}
+	}
 	for _, fix := range fixes {
 		db.AdminExec(fix)
 	}
