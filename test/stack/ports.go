@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"syscall"
+	"syscall"
 )
 
 // Ports that are not the main port of the process with the same name.
@@ -80,9 +82,16 @@ func FreePort() (int, error) {
 	return 0, errors.New("found no free port between 18000 and 27000")
 }
 
+// portFree binds without listening. A child process that is being started at this
+// moment briefly inherits the socket, and a listening one would keep the server out.
 func portFree(port int) bool {
-	listener, err := net.Listen("tcp", Loopback(port))
-	return err == nil && listener.Close() == nil
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer syscall.Close(socket)
+	return syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) == nil &&
+		syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
 }
 
 // Loopback returns the address of a local port.

@@ -121,3 +121,25 @@ func TestMongoFollowsNewPorts(t *testing.T) {
 	check(t, err)
 	check(t, s.Start(t.Context(), Mongo))
 }
+
+func TestProbeDoesNotTakeThePortWhileChildrenStart(t *testing.T) {
+	port, err := FreePort()
+	check(t, err)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for range 50 {
+			_ = exec.Command("true").Run()
+		}
+	}()
+	for {
+		if !portFree(port) {
+			t.Fatal("an earlier probe holds the port")
+		}
+		select {
+		case <-done:
+			return
+		default:
+		}
+	}
+}
