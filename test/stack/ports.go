@@ -7,7 +7,6 @@ import (
 	"net"
 	"sync"
 	"syscall"
-	"syscall"
 )
 
 // Ports that are not the main port of the process with the same name.
