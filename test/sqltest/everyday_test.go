@@ -11,8 +11,8 @@ import (
 	"braid/pkg/sql"
 )
 
-// shop gives each table's columns as name, type and values. A name with * is in the key.
-var shop = [][]string{
+// shopColumns gives each table's columns as name, type and values. A name with * is in the key.
+var shopColumns = [][]string{
 	{
 		"customers", "*id:integer:1|2|3|4|5", "name:varchar(40):Ada Lovelace|  émile zola |Bo", "email:text:ada@example.com|Bo.B@mail.example.org|none",
 		"country:char(2):GB|FR", "tags:text[]:{vip,new}|{new}|{}", "boss:bigint:1|2|9", "since:date:2023-12-31|2024-02-01", "active:boolean:t|f",
@@ -30,7 +30,7 @@ var shop = [][]string{
 const uuids = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11|00000000-0000-0000-0000-000000000002"
 
 func shopTables(database string) (tables []*table) {
-	for _, spec := range shop {
+	for _, spec := range shopColumns {
 		t := &table{Relation: plan.Relation{Name: []string{database, "public", spec[0]}, Topic: spec[0]}}
 		for _, c := range spec[1:] {
 			parts := strings.SplitN(strings.TrimPrefix(c, "*"), ":", 3)

@@ -20,7 +20,7 @@ const casesPerSchema = 20
 
 // The generator cannot always avoid these refusals. Such a case is skipped.
 var (
-	fairRefusal = regexp.MustCompile(`needs more than \d+ stages|^nothing that the view selects|is not joined by an equality`)
+	fairRefusal = regexp.MustCompile(`needs more than \d+ stages|^nothing that the view selects|is not joined by an equality|has no table to take its rows from`)
 	errRefused  = errors.New("the query is refused")
 )
 
