@@ -6,10 +6,8 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -39,6 +37,7 @@ var errShown = errors.New("the problems were shown")
 type cli struct {
 	api.ControlServiceClient
 	conn        *grpc.ClientConn
+	security    rpc.Security
 	address     string
 	json        bool
 	in          io.Reader
@@ -94,11 +93,11 @@ Exit codes: 0 done, 1 a problem, 2 wrong usage, 3 control is out of reach, 4 tim
 func (c *cli) command(use, short string, least, most int, do func(ctx context.Context, args []string) error) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, Args: cobra.RangeArgs(least, most), RunE: func(command *cobra.Command, args []string) error {
 		c.began = true
-		security, err := rpc.SecurityFromEnv()
-		if err != nil {
+		var err error
+		if c.security, err = rpc.SecurityFromEnv(); err != nil {
 			return err
 		}
-		if c.conn, err = security.Dial(c.address); err != nil {
+		if c.conn, err = c.security.Dial(c.address); err != nil {
 			return err
 		}
 		c.ControlServiceClient = api.NewControlServiceClient(c.conn)
@@ -118,21 +117,9 @@ func (c *cli) explainError(err error) problem.List {
 	case s.Code() == codes.Unimplemented:
 		p = problem.New("control.unreachable", "the service at %s is not Braid's control", c.address).WithFix("set BRAID_ADDR to control's host:port")
 	case s.Code() == codes.Unavailable && c.conn.GetState() != connectivity.Ready:
-		p = problem.New("control.unreachable", "cannot reach control at %s: %s", c.address, networkCause(s.Message())).
-			WithFix("start it, or set BRAID_ADDR to its host:port")
+		cause, fix := c.security.Unreachable(err)
+		p = problem.New("control.unreachable", "cannot reach control at %s: %s", c.address, cause).
+			WithFix("%s", cmp.Or(fix, "start it, or set BRAID_ADDR to its host:port"))
 	}
 	return problem.List{p}
-}
-
-// networkCause returns the last and plainest part of gRPC's account of a failed connection.
-func networkCause(message string) string {
-	parts := strings.Split(strings.TrimRight(message, `"`), ": ")
-	switch cause := parts[len(parts)-1]; cause {
-	case "EOF":
-		return "it closed the connection (if it uses TLS, set BRAID_TLS_CA)"
-	case net.ErrClosed.Error():
-		return "it does not answer (it may be waiting for Kafka: see its log)"
-	default:
-		return cause
-	}
 }

@@ -8,6 +8,7 @@ package bus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -16,6 +17,8 @@ import (
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"braid/pkg/problem"
 )
 
 const (
@@ -43,12 +46,14 @@ type Cluster struct {
 	Config
 	producer *kafka.Producer
 	admin    *kafka.AdminClient
-	calls    sync.WaitGroup
+	// closing is held for reading by each admin request.
+	closing sync.RWMutex
+	refused chan *problem.Error
 }
 
 // Connect does not wait for a broker: the first call that needs one does.
 func Connect(config Config) (*Cluster, error) {
-	c := &Cluster{Config: config}
+	c := &Cluster{Config: config, refused: make(chan *problem.Error, 1)}
 	var err error
 	if c.producer, err = c.newProducer(kafka.ConfigMap{"linger.ms": 0, "go.delivery.report.fields": "none"}); err != nil {
 		return nil, err
@@ -62,7 +67,8 @@ func Connect(config Config) (*Cluster, error) {
 
 // Close waits for calls that were abandoned, then releases the connection.
 func (c *Cluster) Close() {
-	c.calls.Wait()
+	c.closing.Lock()
+	defer c.closing.Unlock()
 	c.producer.Close()
 }
 
@@ -73,7 +79,8 @@ func (c *Cluster) settings(layers ...kafka.ConfigMap) *kafka.ConfigMap {
 	m := kafka.ConfigMap{
 		"bootstrap.servers":        c.Brokers,
 		"client.id":                "braid-" + c.Instance,
-		"log_level":                0, // failures also come as events, which go to the JSON log
+		"log_level":                0,    // failures also come as events, which go to the JSON log
+		"log.queue":                true, // keeps fatal ones, which no level silences, off standard error
 		"allow.auto.create.topics": false,
 		"enable.metrics.push":      false,
 		"socket.nagle.disable":     true,
@@ -113,6 +120,12 @@ func (c *Cluster) newProducer(extra kafka.ConfigMap) (*kafka.Producer, error) {
 		for event := range p.Events() {
 			if err, ok := event.(kafka.Error); ok {
 				logClientError(err)
+				if p := refusal(err); p != nil {
+					select {
+					case c.refused <- p:
+					default:
+					}
+				}
 			}
 		}
 	}()
@@ -136,12 +149,16 @@ var lastLogged struct {
 	at time.Time
 }
 
-// logClientError logs a fault that the client mends by itself, at most once a second.
+// logClientError logs a fault that the client keeps trying to mend, at most once a second.
 func logClientError(err kafka.Error) {
 	lastLogged.Lock()
 	defer lastLogged.Unlock()
 	if time.Since(lastLogged.at) > time.Second {
 		lastLogged.at = time.Now()
+		if p := refusal(err); p != nil {
+			slog.Error("Kafka connection refused", "code", p.Code, "error", p.What, "fix", p.Fix)
+			return
+		}
 		slog.Warn("Kafka connection trouble", "error", err.Error())
 	}
 }
@@ -149,14 +166,21 @@ func logClientError(err kafka.Error) {
 // call runs an admin request, which must bound itself, and stops waiting for
 // it when ctx ends. The client is not safe to cancel in mid-request.
 func call[T any](ctx context.Context, c *Cluster, what string, request func(context.Context) (T, error)) (T, error) {
-	var result T
+	var result, none T
 	done := make(chan error, 1)
-	c.calls.Go(func() {
-		var err error
-		result, err = request(context.WithoutCancel(ctx))
+	if err := ctx.Err(); err != nil {
+		return none, err
+	}
+	go func() {
+		c.closing.RLock()
+		defer c.closing.RUnlock()
+		err := errors.New("the connection is closed")
+		// The admin client shares the producer's handle, and does not know when that is freed.
+		if !c.producer.IsClosed() {
+			result, err = request(context.WithoutCancel(ctx))
+		}
 		done <- err
-	})
-	var none T
+	}()
 	select {
 	case err := <-done:
 		if err != nil {

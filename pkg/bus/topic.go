@@ -134,12 +134,8 @@ func (c *Cluster) create(ctx context.Context, topics []Topic, validateOnly bool)
 	replicas := min(3, len(cluster.Nodes))
 	specs := make([]kafka.TopicSpecification, len(topics))
 	for i, t := range topics {
-		policy := "compact"
-		if t.Expires {
-			policy = "delete"
-		}
 		specs[i] = kafka.TopicSpecification{Topic: t.Name, NumPartitions: t.Partitions, ReplicationFactor: replicas, Config: map[string]string{
-			"cleanup.policy":      policy,
+			"cleanup.policy":      t.Policy(),
 			"max.message.bytes":   strconv.Itoa(maxBatch),
 			"min.insync.replicas": strconv.Itoa(max(1, replicas-1)),
 		}}
@@ -180,7 +176,7 @@ func firstError(results []kafka.TopicResult, err error, harmless kafka.ErrorCode
 func topicError(topic string, err kafka.Error) error {
 	switch err.Code() {
 	case kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed, kafka.ErrPolicyViolation:
-		return problem.New("kafka.denied", "Kafka denies a request about topic %s: %v", topic, err).
+		return problem.New(Denied, "Kafka denies a request about topic %s: %v", topic, err).
 			WithFix("have the topic made and access granted: `braid check` lists the topics and ACLs")
 	case kafka.ErrTopicException:
 		return problem.New("kafka.topic_name", "Kafka refuses the topic name %s: %v", topic, err).WithFix("choose another name or topic_prefix")

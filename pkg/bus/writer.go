@@ -45,7 +45,7 @@ func (c *Cluster) NewWriter(ctx context.Context, id string) (*Writer, error) {
 		}
 		if !retriable(err) || ctx.Err() != nil || time.Now().After(deadline) {
 			w.Close()
-			return nil, fmt.Errorf("take over transactional id %s: %w", id, err)
+			return nil, c.explainDenial(fmt.Errorf("take over transactional id %s: %w", id, err))
 		}
 	}
 }

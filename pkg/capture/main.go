@@ -3,13 +3,11 @@ package capture
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"strings"
 
 	"braid/pkg/api"
 	"braid/pkg/bus"
-	"braid/pkg/problem"
 	"braid/pkg/secret"
 	"braid/pkg/service"
 	"braid/pkg/spec"
@@ -65,10 +63,10 @@ func (e *engine) with(ctx context.Context, p *spec.Pipeline, source spec.Source,
 	}
 	db, err := e.driver.Open(ctx, config)
 	if err != nil {
-		return scrub(err, url)
+		return secret.ScrubError(err, url)
 	}
 	defer db.Close()
-	return scrub(f(db), url)
+	return secret.ScrubError(f(db), url)
 }
 
 // objectName can be read by a DBA, and its hash keeps it apart from the names of any other deployment.
@@ -81,21 +79,4 @@ func objectName(p *spec.Pipeline, source spec.Source) string {
 	}, strings.ToLower(p.Name+"_"+source.Name))
 	hash := sha256.Sum256([]byte(p.ID + "\x00" + p.Name + "\x00" + source.Name))
 	return fmt.Sprintf("braid_%.33s_%x", readable, hash[:5])
-}
-
-func scrub(err error, url string) error {
-	if err == nil {
-		return nil
-	}
-	if problem.As(err) == nil {
-		if text := secret.Scrub(err.Error(), url); text != err.Error() {
-			return errors.New(text)
-		}
-		return err
-	}
-	var clean problem.List
-	for _, p := range problem.All(err, "") {
-		clean = append(clean, &problem.Error{Code: p.Code, What: secret.Scrub(p.What, url), Fix: secret.Scrub(p.Fix, url), Place: p.Place})
-	}
-	return clean
 }

@@ -53,10 +53,13 @@ type Catalog struct {
 	loads      map[string]Load
 }
 
+// Topic returns the name of the catalog's topic.
+func Topic(cluster *bus.Cluster) string { return cluster.Name("catalog") }
+
 // Open returns once the catalog is current.
 func Open(ctx context.Context, cluster *bus.Cluster) (*Catalog, error) {
 	c := &Catalog{
-		cluster: cluster, topic: cluster.Name("catalog"), pipelines: map[string]*Definition{},
+		cluster: cluster, topic: Topic(cluster), pipelines: map[string]*Definition{},
 		unreadable: map[string]*problem.Error{}, members: map[string]Member{}, loads: map[string]Load{},
 	}
 	var err error

@@ -41,10 +41,13 @@ type Store struct {
 
 func newStore() *Store { return &Store{state: newState(), pending: map[string]bool{}} }
 
+// Topic returns the name of a Store's topic.
+func Topic(cluster *bus.Cluster) string { return cluster.Name("schemas") }
+
 // OpenStore makes the topic if need be, and returns once it has read it.
 func OpenStore(ctx context.Context, cluster *bus.Cluster) (*Store, error) {
 	s := newStore()
-	log, err := cluster.OpenLog(ctx, cluster.Name("schemas"), s.apply)
+	log, err := cluster.OpenLog(ctx, Topic(cluster), s.apply)
 	if err != nil {
 		return nil, fmt.Errorf("read the schema registry's topic: %w", err)
 	}

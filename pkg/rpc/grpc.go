@@ -60,7 +60,7 @@ func (s Security) NewServer() *grpc.Server {
 
 func (s Security) authenticate(ctx context.Context, method string) error {
 	header := strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), ",")
-	if strings.HasPrefix(method, "/grpc.health.v1.") || s.accepts(strings.TrimPrefix(header, bearer)) {
+	if strings.HasPrefix(method, "/grpc.health.v1.") || s.accepts(bearerToken(header)) {
 		return nil
 	}
 	return status.Error(codes.Unauthenticated, "wrong or missing token: set BRAID_TOKEN, or send the header \"authorization: Bearer TOKEN\"")

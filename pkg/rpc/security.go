@@ -5,13 +5,15 @@
 package rpc
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"net"
-	"net/http"
 	"os"
+	"strconv"
 	"strings"
 
 	"braid/pkg/problem"
@@ -35,6 +37,13 @@ func SecurityFromEnv() (Security, error) {
 	if s.Token, err = secret.Env("BRAID_TOKEN"); err != nil {
 		return s, err
 	}
+	if strings.TrimSpace(s.Token) != s.Token || strings.ContainsFunc(s.Token, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return s, problem.New("config.token", "BRAID_TOKEN cannot be sent in a header").WithFix("use printable ASCII, with no space at either end")
+	}
+	wanted, err := strconv.ParseBool(cmp.Or(os.Getenv("BRAID_TLS"), "false"))
+	if err != nil {
+		return s, problem.New("config.tls", "BRAID_TLS=%s is neither true nor false", os.Getenv("BRAID_TLS")).WithFix("set BRAID_TLS=true, or unset it")
+	}
 	servers, err := authorities("BRAID_TLS_CA")
 	if err != nil {
 		return s, err
@@ -56,7 +65,7 @@ func SecurityFromEnv() (Security, error) {
 			s.Server.ClientAuth = tls.RequireAndVerifyClientCert
 		}
 	}
-	if own != nil || servers != nil || os.Getenv("BRAID_TLS") == "true" {
+	if own != nil || servers != nil || wanted {
 		s.Client = &tls.Config{Certificates: own, RootCAs: servers}
 	}
 	return s, nil
@@ -80,6 +89,10 @@ func authorities(variable string) (*x509.CertPool, error) {
 
 // Listen opens the address that the named variable gave.
 func (s Security) Listen(variable, address string) (net.Listener, error) {
+	if s.Client != nil && s.Server == nil {
+		return nil, problem.New("config.tls", "BRAID_TLS or BRAID_TLS_CA is set, but this service has no certificate and would serve without TLS").
+			WithFix("set BRAID_TLS_CERT and BRAID_TLS_KEY")
+	}
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, problem.New("config.listen", "%s=%s: %v", variable, address, err).WithFix("write it as host:port")
@@ -96,21 +109,15 @@ func (s Security) Listen(variable, address string) (net.Listener, error) {
 }
 
 func (s Security) accepts(token string) bool {
-	return s.Token == "" || subtle.ConstantTimeCompare([]byte(token), []byte(s.Token)) == 1
+	// Hashes take the same time to compare whatever the token's length.
+	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(s.Token))
+	return s.Token == "" || subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
-// Guard makes an HTTP API require the token, as a bearer token or as the password of basic authentication.
-func (s Security) Guard(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, token, basic := r.BasicAuth()
-		if !basic {
-			token = strings.TrimPrefix(r.Header.Get("Authorization"), bearer)
-		}
-		if !s.accepts(token) {
-			w.Header().Set("WWW-Authenticate", `Basic realm="braid"`)
-			http.Error(w, `{"error_code":401,"message":"send BRAID_TOKEN as a bearer token or as the password"}`, http.StatusUnauthorized)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
+// bearerToken returns the token of an authorization header, whose scheme may be in any letter case.
+func bearerToken(header string) string {
+	if len(header) < len(bearer) || !strings.EqualFold(header[:len(bearer)], bearer) {
+		return ""
+	}
+	return header[len(bearer):]
 }

@@ -29,12 +29,6 @@ type Connection struct {
 var (
 	reference = regexp.MustCompile(`\$\{([^}]*)\}`)
 	allowed   = regexp.MustCompile(`^BRAID_SECRET_[A-Za-z0-9_]+$`)
-	// Group 2 is a password: in a URL's user information, or as a parameter of a
-	// URL or a key=value string. Each errs on the side of hiding too much.
-	passwords = []*regexp.Regexp{
-		regexp.MustCompile(`(?s)^(\s*[\w+:]+://[^:]*:)(.+)(@)`),
-		regexp.MustCompile(`(?is)((?:password|pwd|secret|token|authMechanismProperties)\s*=\s*)(\$\{\w+\}(?:$|[&; ])|.+)()`),
-	}
 )
 
 // Env returns an environment variable, or else the contents of the file that
@@ -74,19 +68,6 @@ func (k Key) Seal(written string) (Connection, error) {
 	return Connection{URL: shown, Sealed: aead.Seal(nonce, nonce, []byte(written), nil)}, nil
 }
 
-func mask(s string) string {
-	for _, pattern := range passwords {
-		s = pattern.ReplaceAllStringFunc(s, func(match string) string {
-			m := pattern.FindStringSubmatch(match)
-			if isReference(strings.TrimRight(m[2], "&; ")) {
-				return match
-			}
-			return m[1] + "*****" + m[3]
-		})
-	}
-	return s
-}
-
 func isReference(s string) bool {
 	m := reference.FindStringSubmatch(s)
 	return m != nil && m[0] == s && allowed.MatchString(m[1])
@@ -109,7 +90,12 @@ func (k Key) Open(c Connection) (string, error) {
 		}
 		written = string(plain)
 	}
-	return expand(written)
+	opened, err := expand(written)
+	if err == nil && spills(opened) {
+		return "", problem.New("secret.url", "it is not clear where the password ends in %s", c.URL).
+			WithFix("percent-encode the password, and any @ after the host: %%40 for @, %%2F for /, %%3F for ?, %%23 for #")
+	}
+	return opened, err
 }
 
 func expand(written string) (string, error) {
@@ -135,22 +121,6 @@ func expand(written string) (string, error) {
 		done = m[1]
 	}
 	return out.String() + written[done:], nil
-}
-
-// Scrub returns text without the URL, or any password in it. Drivers quote both in their errors.
-func Scrub(text, openedURL string) string {
-	if openedURL == "" {
-		return text
-	}
-	text = strings.ReplaceAll(text, openedURL, mask(openedURL))
-	for _, pattern := range passwords {
-		// Hiding a very short password would garble the message, and so spell it out.
-		if m := pattern.FindStringSubmatch(openedURL); m != nil && len(m[2]) > 3 {
-			text = strings.ReplaceAll(text, ":"+m[2]+"@", ":*****@")
-			text = strings.ReplaceAll(text, "="+m[2], "=*****")
-		}
-	}
-	return text
 }
 
 func (k Key) derive(purpose string) []byte {

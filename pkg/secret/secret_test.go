@@ -14,7 +14,7 @@ import (
 
 func TestInlinePasswordsAreSealed(t *testing.T) {
 	for _, written := range []string{
-		"postgres://u:hunter2@h/db", "postgres://u:hun@ter2/hunter2@h/db", "mongodb+srv://u:hunter2@a,b/?x=1",
+		"postgres://u:hunter2@h/db", "postgres://u:hun@ter2:hunter2@h/db", "mongodb+srv://u:hunter2@a,b/?x=1",
 		"sqlserver://h?database=d&Password=hunter2&x=1", "host=h password='a hunter2' user=u", "server=h;PWD=hunter2;",
 		"postgres://u:${BRAID_SECRET_A@hunter2@h", "postgres://u:${hunter2}@h",
 	} {

@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -17,6 +18,8 @@ import (
 // kafkaProperty starts the variables that become librdkafka properties:
 // BRAID_KAFKA_SASL_MECHANISM sets sasl.mechanism.
 const kafkaProperty = "BRAID_KAFKA_"
+
+const kafkaProtocol = kafkaProperty + "SECURITY_PROTOCOL"
 
 var validPrefix = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$`)
 
@@ -86,15 +89,26 @@ func kafkaProperties() (map[string]string, error) {
 		variable, _, _ := strings.Cut(entry, "=")
 		variable = strings.TrimSuffix(variable, "_FILE")
 		name, ok := strings.CutPrefix(variable, kafkaProperty)
-		// The others carry Braid's promises, and are not the user's to change.
-		if !ok || !strings.HasPrefix(name, "SSL_") && !strings.HasPrefix(name, "SASL_") && name != "SECURITY_PROTOCOL" {
+		if !ok {
+			continue
+		}
+		// The others carry Braid's promises, and are not the user's to change. They are
+		// no error, since Kubernetes sets some for a Service named braid-kafka.
+		if !strings.HasPrefix(name, "SSL_") && !strings.HasPrefix(name, "SASL_") && variable != kafkaProtocol {
+			slog.Warn("ignoring a variable: only Kafka's security protocol, SSL and SASL can be set", "variable", variable)
 			continue
 		}
 		value, err := secret.Env(variable)
 		if err != nil {
 			return nil, err
 		}
-		properties[strings.ToLower(strings.ReplaceAll(name, "_", "."))] = value
+		if value != "" {
+			properties[strings.ToLower(strings.ReplaceAll(name, "_", "."))] = value
+		}
+	}
+	if len(properties) > 0 && properties["security.protocol"] == "" {
+		return nil, problem.New("config.kafka", "Kafka's SSL or SASL settings would have no effect without %s", kafkaProtocol).
+			WithFix("set it to SASL_SSL, SSL or SASL_PLAINTEXT")
 	}
 	return properties, nil
 }

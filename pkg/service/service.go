@@ -4,9 +4,9 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -111,31 +111,6 @@ func run(ctx context.Context, config Config, setUp func(context.Context, *Servic
 	return context.Cause(ctx)
 }
 
-// connect waits for Kafka, which may start later than this service.
-func (s *Service) connect(ctx context.Context) (err error) {
-	if s.Cluster, err = bus.Connect(s.Kafka); err != nil {
-		return problem.New("config.kafka", "%v", err).WithFix("check KAFKA_BROKERS and the %s* variables", kafkaProperty)
-	}
-	for {
-		if s.Catalog == nil {
-			s.Catalog, err = catalog.Open(ctx, s.Cluster)
-		}
-		if s.Catalog != nil {
-			s.Registry, err = registry.Open(ctx, s.Cluster, s.RegistryURL)
-		}
-		if err == nil {
-			err = s.Catalog.Announce(ctx, s.member())
-		}
-		if err == nil || ctx.Err() != nil || problem.As(err) != nil {
-			return err
-		}
-		LogError("waiting for Kafka", err)
-		if err := bus.Sleep(ctx, time.Second); err != nil {
-			return err
-		}
-	}
-}
-
 func (s *Service) member() catalog.Member { return catalog.Member{Service: s.Name, Address: s.Address} }
 
 // stayListed announces the replica again whenever control has taken it for dead.
@@ -178,7 +153,8 @@ func checkHealth(ctx context.Context, config Config) error {
 	ctx, cancel := context.WithTimeout(ctx, stopWithin)
 	defer cancel()
 	if _, err := healthpb.NewHealthClient(conn).Check(ctx, &healthpb.HealthCheckRequest{}); err != nil {
-		return fmt.Errorf("%s is not serving at %s: %w", config.Name, config.Address, err)
+		cause, fix := config.Security.Unreachable(err)
+		return problem.New("service.unhealthy", "%s is not serving at %s: %s", config.Name, config.Address, cause).WithFix("%s", cmp.Or(fix, "see its log"))
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package sink
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -60,27 +59,10 @@ func withTarget(s *service.Service, driver Driver, p *spec.Pipeline, name string
 		return err
 	}
 	if b.target, err = driver.Open(url, b.sink); err != nil {
-		return scrub(err, url)
+		return secret.ScrubError(err, url)
 	}
 	defer b.target.Close()
-	return scrub(f(b), url)
-}
-
-func scrub(err error, url string) error {
-	if err == nil {
-		return nil
-	}
-	if problem.As(err) == nil {
-		if text := secret.Scrub(err.Error(), url); text != err.Error() {
-			return errors.New(text)
-		}
-		return err
-	}
-	var list problem.List
-	for _, p := range problem.All(err, "") {
-		list = append(list, &problem.Error{Code: p.Code, What: secret.Scrub(p.What, url), Fix: secret.Scrub(p.Fix, url), Place: p.Place})
-	}
-	return list
+	return secret.ScrubError(f(b), url)
 }
 
 // String names the target for messages.

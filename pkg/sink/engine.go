@@ -68,7 +68,13 @@ func (e *engine) CheckSink(ctx context.Context, request *api.CheckSinkRequest) (
 		}
 		return problems.Err()
 	})
-	response.Problems = api.NewProblems(problem.All(err, "sink.unchecked"))
+	problems := problem.All(err, "sink.unchecked")
+	for i, p := range problems {
+		if p.Code == "sink.unchecked" {
+			problems[i] = p.WithFix("see that the database is running, and that the URL's host, port and TLS options suit it")
+		}
+	}
+	response.Problems = api.NewProblems(problems)
 	return response, ctx.Err()
 }
 

@@ -42,7 +42,7 @@ func open(ctx context.Context, config capture.Config) (capture.Source, error) {
 	dsn, err := msdsn.Parse(config.URL)
 	if err != nil || dsn.Database == "" {
 		// The driver's error may quote the password.
-		return nil, problem.New("mssql.url", "the SQL Server URL is malformed or names no database").
+		return nil, problem.New("mssql.url", "the SQL Server URL is malformed or names no database, or its certificate is not a .pem or .der file that can be read").
 			WithFix("write sqlserver://USER:PASSWORD@HOST:1433?database=NAME, with special characters in the password percent-encoded")
 	}
 	// Values must not depend on the URL's options.
@@ -60,6 +60,9 @@ func open(ctx context.Context, config capture.Config) (capture.Source, error) {
 	defer cancel()
 	if err := db.PingContext(ctx); err != nil {
 		db.Close()
+		if p := problem.Untrusted(err, "SQL Server", "the URL's certificate option"); p != nil {
+			return nil, p
+		}
 		return nil, fmt.Errorf("connect to SQL Server: %w", explain(err))
 	}
 	return &source{db: db, tables: config.Source.Tables}, nil

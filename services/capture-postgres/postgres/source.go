@@ -102,6 +102,9 @@ func open(ctx context.Context, config capture.Config) (capture.Source, error) {
 
 // connectError tells a refusal, which lasts, from a server that is away.
 func (s *source) connectError(err error) error {
+	if p := problem.Untrusted(err, "PostgreSQL", "the URL's sslrootcert"); p != nil {
+		return p
+	}
 	if code := sqlState(err); strings.HasPrefix(code, "28") || code == "3D000" || code == insufficientPrivilege {
 		return problem.New("postgres.refused", "source %s: %v", s.Source.Name, err).
 			WithFix("check the URL's user, password and database, and the server's pg_hba.conf")

@@ -2,9 +2,7 @@ package coordinator
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -95,8 +93,14 @@ func (c *Coordinator) checkTopics(ctx context.Context, p *proposal) error {
 	if found == nil {
 		return err
 	}
-	if found.Code == "kafka.denied" {
-		found = found.WithFix("%s", c.grants(&p.record.Pipeline, missing, names))
+	if found.Code == bus.Denied {
+		var foreign []string
+		for _, t := range p.record.Pipeline.Topics() {
+			if t.Foreign {
+				foreign = append(foreign, t.Name)
+			}
+		}
+		found = found.WithFix("%s", c.Cluster.Grants(missing, names, foreign))
 	}
 	p.problems = append(p.problems, found.At(p.record.File.Name.Place))
 	return nil
@@ -116,47 +120,10 @@ func (c *Coordinator) checkAdoptable(ctx context.Context, p *proposal, want bus.
 	switch {
 	case bus.Offsets{}.Behind(ends) > 0:
 		p.problems = append(p.problems, refusal.WithFix("it has been written to: choose another name or topic_prefix, or delete the topic"))
-	case info.Partitions != want.Partitions || retentions[want.Name].Policy != policy(want):
-		p.problems = append(p.problems, refusal.WithFix("choose another name or topic_prefix; if it is meant for Braid, make it with %s", topicSettings(want)))
+	case info.Partitions != want.Partitions || retentions[want.Name].Policy != want.Policy():
+		p.problems = append(p.problems, refusal.WithFix("choose another name or topic_prefix; if it is meant for Braid, make it with %s", want.Flags()))
 	default:
 		p.note("topic " + want.Name + " exists and is empty: it becomes the pipeline's, and is deleted with it")
 	}
 	return nil
-}
-
-func policy(t bus.Topic) string {
-	if t.Expires {
-		return "delete"
-	}
-	return "compact"
-}
-
-func topicSettings(t bus.Topic) string {
-	return fmt.Sprintf("--partitions %d --config cleanup.policy=%s --config max.message.bytes=%d", t.Partitions, policy(t), bus.MaxRecord+1<<20)
-}
-
-// grants words what a Kafka administrator has to do for a pipeline.
-func (c *Coordinator) grants(p *spec.Pipeline, missing []bus.Topic, written []string) string {
-	lines := []string{"have an administrator run these, with --bootstrap-server and Braid's principal:"}
-	for _, t := range missing {
-		lines = append(lines, "kafka-topics.sh --create --if-not-exists --topic "+t.Name+" "+topicSettings(t))
-	}
-	allow := func(resources string, operations ...string) {
-		lines = append(lines, "kafka-acls.sh --add --allow-principal PRINCIPAL --operation "+strings.Join(operations, " --operation ")+" "+resources)
-	}
-	internal := c.Cluster.Prefix + "."
-	allow("--resource-pattern-type prefixed --topic "+internal, "Read", "Write", "Create", "Delete", "DescribeConfigs")
-	allow("--resource-pattern-type prefixed --group "+internal, "Read", "Delete")
-	allow("--resource-pattern-type prefixed --transactional-id "+internal, "Write")
-	for _, name := range written {
-		if !strings.HasPrefix(name, internal) {
-			allow("--topic "+name, "Read", "Write", "Delete", "DescribeConfigs")
-		}
-	}
-	for _, t := range p.Topics() {
-		if t.Foreign {
-			allow("--topic "+t.Name, "Read", "DescribeConfigs")
-		}
-	}
-	return strings.Join(lines, "\n")
 }

@@ -53,6 +53,9 @@ func (t *target) explain(what string, err error) error {
 		// The server's message repeats the command, documents and all.
 		return t.denied("%s", what)
 	}
+	if p := problem.Untrusted(err, "MongoDB", "the URL's tlsCAFile"); p != nil {
+		return p
+	}
 	if refused, ok := errors.AsType[mongo.WriteException](err); ok && len(refused.WriteErrors) > 0 {
 		return fmt.Errorf("%s in MongoDB at %s: write error %d", what, t.sink.Connection.URL, refused.WriteErrors[0].Code)
 	}
