@@ -53,6 +53,9 @@ type Progress struct {
 	mu      sync.Mutex
 	offsets Offsets
 	moved   Signal
+	// ends are the latest that Lag has heard of. asking is set while it waits for newer ones.
+	ends   Offsets
+	asking chan struct{}
 }
 
 // Advance records that everything before the offsets has been dealt with.
@@ -82,12 +85,38 @@ func (p *Progress) CatchUp(ctx context.Context, c *Cluster, partitions ...Partit
 	return p.moved.Until(ctx, func() bool { return p.Behind(ends) == 0 })
 }
 
-// Lag returns how many offsets the partitions hold beyond the progress, or 0 if Kafka does not say at once.
+// Lag returns how many offsets the partitions hold beyond the progress. If Kafka does not say at once, it goes by the last answer.
 func (p *Progress) Lag(ctx context.Context, c *Cluster, partitions ...Partition) int64 {
-	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
-	defer cancel()
-	ends, _ := c.Ends(ctx, partitions...)
-	return p.Behind(ends)
+	return p.lag(ctx, func() (Offsets, error) { return c.Ends(context.WithoutCancel(ctx), partitions...) })
+}
+
+// lag keeps one request in flight. A broker answers a connection's requests in
+// order, so those that callers had given up on would hold up all the service's others.
+func (p *Progress) lag(ctx context.Context, ask func() (Offsets, error)) int64 {
+	p.mu.Lock()
+	if p.asking == nil {
+		p.asking = make(chan struct{})
+		go func() {
+			ends, err := ask()
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			if err == nil {
+				p.ends = ends
+			}
+			close(p.asking)
+			p.asking = nil
+		}()
+	}
+	answered := p.asking
+	p.mu.Unlock()
+	select {
+	case <-answered:
+	case <-time.After(100 * time.Millisecond):
+	case <-ctx.Done():
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.offsets.Behind(p.ends)
 }
 
 // Of returns the progress in one topic.
