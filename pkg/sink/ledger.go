@@ -31,7 +31,7 @@ type Ledger struct {
 	Sweeping bool `json:"sweeping"`
 	// Asked says that the user wants those deleted, however many they are.
 	Asked bool `json:"asked"`
-	// Held is set while a sweep waits for the user's word.
+	// Held is set while the sink waits for the user's word.
 	Held *Hold `json:"held,omitempty"`
 }
 
@@ -54,8 +54,9 @@ type Basis struct {
 	DropSubMilliseconds bool   `json:"drop_sub_milliseconds"`
 }
 
-// Hold is a sweep that would have deleted too much.
+// Hold is a sweep that would have deleted too much, or a stream that has lost records.
 type Hold struct {
+	Expired  int64 `json:"expired,omitempty"`
 	Unmarked int64 `json:"unmarked"`
 	Total    int64 `json:"total"`
 	// Accepted is the pipeline's count at the time.
@@ -156,6 +157,10 @@ func (b Basis) change(next Basis, noun string) (why string, asked bool) {
 }
 
 func (h *Hold) problem(b *binding) *problem.Error {
+	if h.Expired > 0 {
+		return problem.New("sink.stream_expired", "up to %d records of %s expired before they were written to %s", h.Expired, b.topic.Name, b).
+			WithFix("raise the topic's retention; `braid resume --accept %s` goes on from the oldest record left", b.owner.Pipeline)
+	}
 	return problem.New("sink.mass_delete", "%d of the %d %s in %s are not in topic %s, and would be deleted",
 		h.Unmarked, h.Total, b.driver.Rows, b, b.topic.Name).
 		WithFix("if the source is right, run `braid resume --accept %s`; if not, mend it first", b.owner.Pipeline)

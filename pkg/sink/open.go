@@ -20,6 +20,8 @@ import (
 // takes would be reloaded for ever.
 const leastPatience = 15 * time.Second
 
+const offsetGone = "its position is no longer in the topic"
+
 // opener starts a worker's sessions.
 type opener struct {
 	*binding
@@ -46,7 +48,7 @@ func (o *opener) open(ctx context.Context) (*session, error) {
 		return nil, err
 	}
 	o.running = true
-	if held := state.Ledger.Held; held != nil && o.task.Pipeline.Accepted <= held.Accepted {
+	if held := state.Ledger.Held; held != nil && !o.accepts(held) {
 		return nil, held.problem(o.binding)
 	}
 	// Kafka takes offsets only from the group's present members. Asking it
@@ -77,7 +79,13 @@ func (o *opener) settle(ctx context.Context) (State, error) {
 	next := Ledger{Version: version, Round: rand.Text(), Owner: o.owner, Basis: o.basis(info.ID, info.Partitions, state.TargetID)}
 	var why string
 	if old := state.Ledger; o.owns(state) {
-		if why, next.Asked = old.Basis.change(next.Basis, o.driver.Noun); why == "" {
+		lost, err := o.expired(ctx, state)
+		if err != nil {
+			return state, err
+		}
+		if why, next.Asked = old.Basis.change(next.Basis, o.driver.Noun); lost != "" {
+			why = lost
+		} else if why == "" {
 			if why, err = o.spoilt(ctx, state); why == "" || err != nil {
 				return state, err
 			}
@@ -102,8 +110,38 @@ func (o *opener) settle(ctx context.Context) (State, error) {
 }
 
 // allows reports whether the user has agreed to a sweep of any size.
-func (o *opener) allows(l *Ledger) bool {
-	return l.Asked || l.Held != nil && o.task.Pipeline.Accepted > l.Held.Accepted
+func (o *opener) allows(l *Ledger) bool { return l.Asked || o.accepts(l.Held) }
+
+func (o *opener) accepts(h *Hold) bool { return h != nil && o.task.Pipeline.Accepted > h.Accepted }
+
+// expired returns a problem if a stream has lost records that the sink had yet to write. Once the
+// user has accepted that, it says what was lost. It looks at all partitions, as a new round resets them all.
+func (o *opener) expired(ctx context.Context, state State) (lost string, err error) {
+	old, info := state.Ledger, o.task.Topics[o.topic.Name]
+	if !appends(o.topic) || old.Basis.TopicID != info.ID {
+		return "", nil
+	}
+	starts, err := o.task.Cluster.Starts(ctx, bus.Start(o.topic.Name, info.All()...).Partitions()...)
+	hold := &Hold{Accepted: o.task.Pipeline.Accepted}
+	for partition, start := range starts {
+		// A partition that has not begun owes nothing to records from before its time.
+		if c, _ := state.checkpoint(partition.ID); c.Offset > 0 || c.Loaded {
+			hold.Expired += max(0, start-c.Offset)
+		}
+	}
+	switch {
+	case hold.Expired == 0:
+		return "", err
+	case o.accepts(old.Held):
+		return hold.problem(o.binding).What, nil
+	case old.Held == nil:
+		held := *old
+		held.Held = hold
+		if _, err := o.store(ctx, old, held); err != nil {
+			return "", err
+		}
+	}
+	return "", hold.problem(o.binding)
 }
 
 // spoilt says why this worker's partitions cannot go on from their checkpoints, or nothing if they can.
@@ -121,7 +159,7 @@ func (o *opener) spoilt(ctx context.Context, state State) (why string, err error
 	for partition, end := range ends {
 		c, _ := state.checkpoint(partition.ID)
 		if c.Offset > end {
-			return o.offsetGone(), nil
+			return offsetGone, nil
 		}
 		// A worker that has run on has judged its own lag: see watch.
 		since := c.Current
@@ -147,13 +185,6 @@ func (o *opener) absence(since time.Time) string {
 		return ""
 	}
 	return fmt.Sprintf("the sink was last current %v ago, and the topic keeps deletes for %v", away.Round(time.Second), o.tombstones)
-}
-
-func (o *opener) offsetGone() string {
-	if appends(o.topic) {
-		return "records left the stream before they were written, and are lost"
-	}
-	return "its position is no longer in the topic"
 }
 
 // begin starts a round.

@@ -65,7 +65,7 @@ func (s *session) read(ctx context.Context, position bus.Offsets) error {
 		}
 		records, err := reader.Poll(100*time.Millisecond, pollLimit)
 		if errors.Is(err, bus.ErrOffsetGone) {
-			return &reload{s.ledger.Round, s.offsetGone()}
+			return &reload{s.ledger.Round, offsetGone}
 		} else if err != nil {
 			return err
 		}

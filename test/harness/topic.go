@@ -29,3 +29,33 @@ func (s *Servers) ConfigureTopic(topic string, settings map[string]string) {
 		must(s.t, results[0].Error)
 	}
 }
+
+// ExpireRecords removes all the records of a topic whose cleanup policy is delete, as time would.
+func (s *Servers) ExpireRecords(topic string, partitions int) {
+	s.t.Helper()
+	admin := s.admin()
+	defer admin.Close()
+	for id := range int32(partitions) {
+		Eventually(s.t, func() error {
+			result, err := admin.DeleteRecords(background, []kafka.TopicPartition{{Topic: &topic, Partition: id, Offset: kafka.OffsetEnd}})
+			if err != nil {
+				return err
+			}
+			return result.DeleteRecordsResults[0].TopicPartition.Error
+		})
+	}
+}
+
+// ExpireGroup removes a consumer group's offsets once it has no members, as time would.
+func (s *Servers) ExpireGroup(group string) {
+	s.t.Helper()
+	admin := s.admin()
+	defer admin.Close()
+	Eventually(s.t, func() error {
+		result, err := admin.DeleteConsumerGroups(background, []string{group})
+		if err == nil && result.ConsumerGroupResults[0].Error.Code() != kafka.ErrNoError {
+			err = result.ConsumerGroupResults[0].Error
+		}
+		return err
+	})
+}

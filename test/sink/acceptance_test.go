@@ -46,6 +46,7 @@ func runAcceptance(t *testing.T, newStore func(*testing.T) store) {
 		"kill":                  killUnderLoad,
 		"zombie":                zombieWritesNothing,
 		"stream":                streamAppendsOnce,
+		"expired stream":        expiredStreamStops,
 		"remade topic":          remadeTopicIsSwept,
 		"sweep under load":      sweepSparesLiveRows,
 		"lost place":            lostPlaceReloads,
@@ -199,6 +200,25 @@ func streamAppendsOnce(c trial) {
 	c.flush(0)
 	if got, want := c.Names(), slices.Sorted(slices.Values(append(want, "late", "again"))); !slices.Equal(got, want) {
 		c.t.Fatalf("the target has %d rows, which are not the stream's %d", len(got), len(want))
+	}
+}
+
+func expiredStreamStops(c trial) {
+	c.topic.Stream = true
+	c.start().put(1, "first")
+	c.flush(0)
+	c.pause()
+	c.put(1, "lost")
+	c.truncate()
+	c.put(1, "last")
+	c.pipeline.Accepted++ // an earlier accept does not count
+	c.resume()
+	c.flushFails("sink.stream_expired", "up to 2 records", "--accept") // a transaction's marker counts too
+	c.pipeline.Accepted++
+	c.apply()
+	c.flush(0)
+	if got := c.Names(); !slices.Equal(got, []string{"first", "last"}) {
+		c.t.Fatalf("the target has %v", got)
 	}
 }
 

@@ -387,18 +387,7 @@ func (r *rig) keepTombstonesFor(life time.Duration) {
 // truncate removes all the topic's records, as expiry would.
 func (r *rig) truncate() {
 	r.commit()
-	admin := r.admin()
-	setting := kafka.ConfigEntry{Name: "cleanup.policy", Value: "delete", IncrementalOperation: kafka.AlterConfigOpTypeSet}
-	_, err := admin.IncrementalAlterConfigs(r.ctx, []kafka.ConfigResource{{Type: kafka.ResourceTopic, Name: r.topic.Name, Config: []kafka.ConfigEntry{setting}}})
-	must(r.t, err)
-	for id := range int32(r.topic.Partitions) {
-		harness.Eventually(r.t, func() error {
-			result, err := admin.DeleteRecords(r.ctx, []kafka.TopicPartition{{Topic: &r.topic.Name, Partition: id, Offset: kafka.OffsetEnd}})
-			if err != nil {
-				return err
-			}
-			return result.DeleteRecordsResults[0].TopicPartition.Error
-		})
-	}
+	r.deploy.Servers.ConfigureTopic(r.topic.Name, map[string]string{"cleanup.policy": "delete"})
+	r.deploy.Servers.ExpireRecords(r.topic.Name, r.topic.Partitions)
 	clear(r.want)
 }
