@@ -18,6 +18,8 @@ type Load struct {
 	// Shard is the writer's share, out of Shards. A capture writes share 0 of 1.
 	Shard  int32 `json:"shard"`
 	Shards int   `json:"shards"`
+	// RootID is, for a stage of a view, the id of the topic whose partitions the shards are.
+	RootID string `json:"root_id,omitempty"`
 }
 
 func loadName(topic string, shard int32) string { return fmt.Sprintf("%s/%d", topic, shard) }
@@ -25,14 +27,17 @@ func loadName(topic string, shard int32) string { return fmt.Sprintf("%s/%d", to
 // MarkLoaded records a load, unless it is recorded. Call it after the commit
 // that completes the load, and again at each start in case a crash came between.
 func (c *Catalog) MarkLoaded(ctx context.Context, l Load) error {
-	name := loadName(l.Topic, l.Shard)
-	c.mu.RLock()
-	known := c.loads[name] == l
-	c.mu.RUnlock()
-	if known {
+	if c.LastLoad(l.Topic, l.Shard) == l {
 		return nil
 	}
-	return c.put(ctx, key(loadKey, name), l)
+	return c.put(ctx, key(loadKey, loadName(l.Topic, l.Shard)), l)
+}
+
+// LastLoad returns the latest load of a share of a topic, or the zero Load.
+func (c *Catalog) LastLoad(topic string, shard int32) Load {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.loads[loadName(topic, shard)]
 }
 
 // Loaded reports whether the topic, as it now exists, holds a whole load of
@@ -45,7 +50,7 @@ func (c *Catalog) Loaded(t spec.Topic, now bus.TopicInfo) bool {
 	defer c.mu.RUnlock()
 	shards := c.loads[loadName(t.Name, 0)].Shards
 	for shard := range int32(shards) {
-		if c.loads[loadName(t.Name, shard)] != (Load{t.Name, now.ID, t.Generation, shard, shards}) {
+		if l := c.loads[loadName(t.Name, shard)]; l.TopicID != now.ID || l.Generation != t.Generation || l.Shards != shards {
 			return false
 		}
 	}

@@ -63,6 +63,10 @@ type Topic struct {
 	Generation string `json:"generation,omitempty"`
 }
 
+// Sharded reports whether replicas can share a stage that has this topic as its root. For
+// a table the partition must follow from the key, which only Braid's own topics promise.
+func (t Topic) Sharded() bool { return t.Stream || !t.Foreign }
+
 // Source is a database, or a set of Kafka topics that others write.
 type Source struct {
 	Name       string            `json:"name"`

@@ -81,16 +81,49 @@ sinks:
 
 	// Records that cannot be read are parked, and the rest flow on.
 	d.Servers.Produce(clicks, "a", "not JSON", "b", `{"n":-1,"person":1,"page":"p1"}`)
-	d.Servers.Produce(people, `{"id":1}`, `{"id":1,"name":`)
+	d.Servers.Produce(people, `{"id":1}`, `{"id":1,"name":`, "no key", "{}")
 	require.NotZero(t, d.Braid("wait", d.Name).Code)
 	assert.NoError(t, target.DB.Collection("named").FindOne(t.Context(), bson.M{"n": -1}).Err())
 	assert.Contains(t, d.MustBraid("deadletters", d.Name), people)
-	d.Servers.Produce(people, `{"id":1}`, "")
+	d.Servers.Produce(people, `{"id":1}`, "", "no key", "")
 	require.NotZero(t, d.Braid("wait", d.Name).Code)
 	letters := d.MustBraid("deadletters", d.Name)
 	assert.NotContains(t, letters, people)
 	assert.Contains(t, letters, clicks)
 	assert.Equal(t, 1, target.Count("people"))
+}
+
+func TestStreamStopsWhereItsPositionIsGone(t *testing.T) {
+	t.Parallel()
+	d := harness.Deploy(t, harness.Only(stack.Control, stack.Joiner))
+	clicks := d.Name + "-clicks"
+	d.Servers.MakeTopic(clicks, 1, "delete")
+	d.Apply(fmt.Sprintf(`
+name: %[1]s
+sources:
+  bus: {kafka: {}, tables: [{name: %[2]s, columns: {n: bigint}}]}
+views:
+  copied: SELECT n FROM bus."%[2]s"
+`, d.Name, clicks))
+	d.Wait(d.Name)
+	stopsUntilAccepted := func(cause string, records int) {
+		t.Helper()
+		d.MustBraid("resume", d.Name)
+		require.Contains(t, d.Braid("wait", d.Name).Output(), cause)
+		d.MustBraid("resume", "--accept", d.Name)
+		d.Wait(d.Name)
+		require.Len(t, d.Servers.ReadTopic(d.Name+".copied"), records)
+	}
+
+	d.MustBraid("pause", d.Name)
+	d.Servers.Produce(clicks, "", `{"n":1}`, "", `{"n":2}`)
+	d.Servers.ExpireRecords(clicks, 1)
+	d.Servers.Produce(clicks, "", `{"n":3}`)
+	stopsUntilAccepted("up to 2 records", 1)
+
+	d.MustBraid("pause", d.Name)
+	d.Servers.ExpireGroup(d.Prefix + "." + d.Name + ".view.copied")
+	stopsUntilAccepted("view.position_lost", 2)
 }
 
 func TestAppendOnlyTableJoinsAndAggregates(t *testing.T) {

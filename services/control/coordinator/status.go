@@ -100,10 +100,9 @@ func extent(p *spec.Pipeline, u spec.Unit) (partitions int, stands bool) {
 			if v.Broken != nil {
 				return 0, true
 			}
-			if root := p.Topic(s.Inputs[0]); root.Stream || !root.Foreign {
+			if root := p.Topic(s.Inputs[0]); root.Sharded() {
 				return root.Partitions, false
 			}
-			// One replica runs the whole of a stage whose root is a table that others write.
 			return 1, false
 		}
 	}

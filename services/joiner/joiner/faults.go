@@ -20,7 +20,7 @@ import (
 const (
 	recordID = 'i' // the input's number, a colon, the record's key
 	rootID   = 'r' // the engine's id of a root
-	streamID = 's' // the partition and offset of a stream's record
+	streamID = 's' // the partition, offset and topic id of a stream's record
 )
 
 // faults tracks the records of tables that cannot be read, and the roots that

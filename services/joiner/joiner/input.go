@@ -38,7 +38,7 @@ func (w *worker) newInputs() {
 	for i, name := range w.spec().Inputs {
 		topic := w.task.Pipeline.Topic(name)
 		w.inputs = append(w.inputs, &input{
-			Input: &w.stage.Inputs[i], number: i, topic: topic, oneShard: !sharded(w.task.Pipeline.Topic(w.spec().Inputs[0])),
+			Input: &w.stage.Inputs[i], number: i, topic: topic, oneShard: !w.task.Pipeline.Topic(w.spec().Inputs[0]).Sharded(),
 			decoder: format.NewDecoder(topic.Topic, w.task.Registry), shapes: map[*format.Shape]projection{},
 		})
 	}
@@ -106,7 +106,9 @@ func (w *worker) apply(ctx context.Context, r *bus.Record) error {
 		if err != nil && problem.As(err) == nil {
 			return err
 		}
-		if w.faults.noteRecord(in, r, c, err); err == nil {
+		if err != nil && r.Value == nil {
+			w.faults.noteRecord(in, r, c, nil) // its key cannot be read, so what it deletes was parked, never applied
+		} else if w.faults.noteRecord(in, r, c, err); err == nil {
 			c.Trace = trace
 			if err := w.state.Apply(c); err != nil {
 				return err

@@ -1,6 +1,7 @@
 package joiner
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -85,6 +86,20 @@ func (o *output) Delete(key row.Row, trace string) {
 	encoded, err := o.encode(o.encoder.Key, key)
 	o.worker.fail(err)
 	o.records = append(o.records, bus.Record{Partition: bus.Partition{Topic: o.topic, ID: o.route(key)}, Key: encoded, Trace: trace})
+}
+
+// lastOfEachKey replaces a key's first record with its last, and drops the others. A trace stays with its key.
+func lastOfEachKey(records []bus.Record) []bus.Record {
+	places, kept := map[string]int{}, records[:0]
+	for _, r := range records {
+		if i, seen := places[string(r.Key)]; seen {
+			r.Trace = cmp.Or(r.Trace, kept[i].Trace)
+			kept[i] = r
+		} else {
+			places[row.Borrow(r.Key)], kept = len(kept), append(kept, r)
+		}
+	}
+	return kept
 }
 
 func (o *output) Rendered(id string, shard int32, r row.Row, err error) {

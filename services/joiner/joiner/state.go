@@ -32,7 +32,7 @@ type position struct {
 	// FreshAt is a time before which every record of the inputs and the output had
 	// been read. Once it is older than tombstones live, deletes may have been missed.
 	FreshAt time.Time
-	// StoppedAt is the pipeline's Accepted count when the stage stopped over expired records.
+	// StoppedAt is the pipeline's Accepted count when the stage stopped over its position in a stream.
 	StoppedAt *int64
 }
 
@@ -106,7 +106,8 @@ func (w *worker) openState(ctx context.Context) error {
 	return nil
 }
 
-func (s *state) stale() bool { return time.Since(s.FreshAt) > s.tombstoneLife }
+// stale goes by the wall clock, which also runs while the machine sleeps.
+func (s *state) stale() bool { return time.Since(s.FreshAt.Round(0)) > s.tombstoneLife }
 
 func (s *state) open(dir string, stage *plan.Stage, shards []int32) error {
 	opened, err := store.Open(nil, dir)

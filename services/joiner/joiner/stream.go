@@ -1,6 +1,7 @@
 package joiner
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -17,9 +18,6 @@ import (
 // output, and the tables are read up to date before each batch.
 func (w *worker) runStream(ctx context.Context, consumed bus.Offsets) error {
 	root, tables := w.inputs[0], w.inputs[1:]
-	for id := range root.offsets {
-		root.offsets[id] = consumed[bus.Partition{Topic: root.topic.Name, ID: id}]
-	}
 	w.startProgress()
 	if _, err := w.restore(ctx); err != nil {
 		return err
@@ -33,23 +31,21 @@ func (w *worker) runStream(ctx context.Context, consumed bus.Offsets) error {
 		return err
 	}
 	w.faults.incomplete = false
-	if err := w.retryLetters(ctx); err != nil {
+	if err := w.resume(ctx, consumed); err != nil {
 		return err
 	}
-	if stopped := w.state.StoppedAt; stopped != nil && w.task.Pipeline.Accepted > *stopped {
-		if err := w.skipExpired(ctx); err != nil {
-			return err
-		}
+	if err := w.retryLetters(ctx); err != nil {
+		return err
 	}
 	reader, err := w.task.Cluster.NewReader(startOf(w.inputs[:1]))
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	for pending := true; ; pending = false {
-		batch, err := reader.Poll(idleWait, batchLimit)
+	for pending, wait := true, idleWait; ; pending = false {
+		batch, err := reader.Poll(wait, batchLimit)
 		if errors.Is(err, bus.ErrOffsetGone) {
-			return w.stopOverExpired()
+			return nil // the next worker finds out what is gone
 		}
 		if err != nil {
 			return err
@@ -58,12 +54,19 @@ func (w *worker) runStream(ctx context.Context, consumed bus.Offsets) error {
 		if err != nil {
 			return err
 		}
+		if wait = idleWait; tablesMoved {
+			wait = 0
+		}
+		moved := startOf(w.inputs[:1]).Behind(reader.Position()) > 0
 		for i := range batch {
-			if err := w.stream(ctx, &batch[i]); err != nil {
+			r := &batch[i]
+			id := binary.AppendVarint(binary.AppendVarint(append(w.faults.id[:0], streamID), int64(r.ID)), r.Offset)
+			w.faults.id = append(id, w.task.Topics[r.Topic].ID...)
+			root.offsets[r.ID] = r.Offset + 1
+			if err := w.stream(ctx, w.faults.id, r); err != nil {
 				return err
 			}
 		}
-		moved := startOf(w.inputs[:1]).Behind(reader.Position()) > 0
 		if root.offsets.advance(root.topic.Name, reader.Position()); moved || tablesMoved || pending {
 			if err := w.commit(moved); err != nil {
 				return err
@@ -76,7 +79,7 @@ func (w *worker) runStream(ctx context.Context, consumed bus.Offsets) error {
 	}
 }
 
-// readTables applies what the tables' reader has, or with toEnds all that the tables hold.
+// readTables applies one batch of the tables, or with toEnds all that they hold.
 func (w *worker) readTables(ctx context.Context, reader *bus.Reader, toEnds bool) (moved bool, err error) {
 	var ends bus.Offsets
 	if toEnds {
@@ -89,29 +92,33 @@ func (w *worker) readTables(ctx context.Context, reader *bus.Reader, toEnds bool
 		if err == nil && w.faults.incomplete {
 			err = errIncomplete
 		}
-		if moved = moved || more; err != nil || !(more && !toEnds) && reader.Position().Behind(ends) == 0 {
+		if moved = moved || more; err != nil || reader.Position().Behind(ends) == 0 {
 			return moved, err
 		}
 	}
 }
 
-// stream renders one record, or parks it.
-func (w *worker) stream(ctx context.Context, r *bus.Record) error {
+// stream renders one record, or parks it under the id. It ends the batch if that
+// is full, since a record may give many large ones, so the offsets must have passed it.
+func (w *worker) stream(ctx context.Context, id []byte, r *bus.Record) error {
 	root, written := w.inputs[0], len(w.output.records)
-	id := binary.AppendVarint(binary.AppendVarint(append(w.faults.id[:0], streamID), int64(r.ID)), r.Offset)
 	c, err := root.decode(ctx, r)
 	if err == nil && !c.Deleted {
 		trace := w.trace(r)
 		err = w.state.Stream(r.ID, c.Row, func(key, value row.Row) error { return w.output.Put(key, value, trace) })
 	}
-	if w.faults.id = id; problem.As(err) == nil {
+	if problem.As(err) == nil {
 		w.faults.box.Clear(id)
+	} else {
+		w.output.records, w.faults.oversized = w.output.records[:written], nil
+		letter := letterOf(root, r, c, err)
+		letter.ID = id
+		err = w.faults.box.Park(letter)
+	}
+	if err != nil || len(w.output.arena) < outputBytes {
 		return err
 	}
-	w.output.records, w.faults.oversized = w.output.records[:written], nil
-	letter := letterOf(root, r, c, err)
-	letter.ID = id
-	return w.faults.box.Park(letter)
+	return w.commit(true)
 }
 
 // retryLetters renders the stream's parked records again. Each is cleared in the transaction that carries it.
@@ -120,39 +127,58 @@ func (w *worker) retryLetters(ctx context.Context) error {
 	if len(letters) == 0 {
 		return nil
 	}
-	slices.SortFunc(letters, func(a, b *deadletter.Letter) int { return int(a.Offset - b.Offset) })
+	slices.SortFunc(letters, func(a, b *deadletter.Letter) int { return cmp.Compare(a.Offset, b.Offset) })
 	if err := deadletter.LoadValues(ctx, w.task.Cluster, w.task.Pipeline.DeadLetterTopic(w.task.Cluster.Prefix), letters...); err != nil {
 		return err
 	}
 	for _, l := range letters {
 		r := bus.Record{Partition: bus.Partition{Topic: l.Topic, ID: l.Partition}, Offset: l.Offset, Key: l.RecordKey, Value: l.Value}
-		if err := w.stream(ctx, &r); err != nil {
+		if err := w.stream(ctx, l.ID, &r); err != nil {
 			return err
 		}
 	}
 	return w.commit(false)
 }
 
-func (w *worker) stopOverExpired() error {
-	if w.state.StoppedAt == nil {
-		w.state.StoppedAt = &w.task.Pipeline.Accepted
-	}
-	if err := w.state.commit(); err != nil {
-		return err
-	}
-	return problem.New("view.stream_expired", "records of %s expired before view %s read them", w.inputs[0].topic.Name, w.view.Name).
-		WithFix("raise the topic's retention; `braid resume --accept %s` goes on from the oldest record left", w.task.Pipeline.Name)
-}
-
-// skipExpired moves the root's offsets up to the oldest records that are left.
-func (w *worker) skipExpired(ctx context.Context) error {
-	root := w.inputs[0]
-	starts, err := w.task.Cluster.Starts(ctx, startOf(w.inputs[:1]).Partitions()...)
+// resume puts the root's offsets where the group left off, and commits them, so
+// that a partition which has yet to see a record has a position too. Where that
+// position is gone, the stage stops until the user accepts the oldest record left.
+func (w *worker) resume(ctx context.Context, consumed bus.Offsets) error {
+	root, output, name := w.inputs[0], w.spec().Output.Name, w.task.Pipeline.Name
+	partitions := startOf(w.inputs[:1]).Partitions()
+	starts, err := w.task.Cluster.Starts(ctx, partitions...)
 	if err != nil {
 		return err
 	}
-	w.task.Notice("skipped %d expired offsets of %s", startOf(w.inputs[:1]).Behind(starts), root.topic.Name)
-	root.offsets.advance(root.topic.Name, starts)
+	ends, err := w.task.Cluster.Ends(ctx, partitions...)
+	if err != nil {
+		return err
+	}
+	var expired, unknown int64
+	for p, start := range starts {
+		offset, found := consumed[p]
+		load := w.task.Catalog.LastLoad(output, p.ID)
+		if root.offsets[p.ID] = start; found && offset <= ends[p] {
+			root.offsets[p.ID], expired = max(start, offset), expired+max(0, start-offset)
+		} else if found || ends[p] > 0 && load.TopicID == w.task.Topics[output].ID && load.RootID == w.task.Topics[p.Topic].ID {
+			unknown++
+		}
+	}
+	var stop *problem.Error
+	switch {
+	case unknown > 0:
+		stop = problem.New("view.position_lost", "Kafka no longer has the position of view %s in %d partitions of %s", w.view.Name, unknown, root.topic.Name).
+			WithFix("raise the brokers' offsets.retention.minutes; `braid resume --accept %s` goes on from the oldest record left, which may repeat or miss some", name)
+	case expired > 0:
+		stop = problem.New("view.stream_expired", "up to %d records of %s expired before view %s read them", expired, root.topic.Name, w.view.Name).
+			WithFix("raise the topic's retention; `braid resume --accept %s` goes on from the oldest record left", name)
+	}
+	if stop != nil {
+		if w.state.StoppedAt = cmp.Or(w.state.StoppedAt, &w.task.Pipeline.Accepted); w.task.Pipeline.Accepted <= *w.state.StoppedAt {
+			return cmp.Or(w.state.commit(), error(stop))
+		}
+		w.task.Notice("going on from the oldest record left: %s", stop.What)
+	}
 	w.state.StoppedAt = nil
 	return w.commit(true)
 }

@@ -34,7 +34,7 @@ func (Engine) Units(p *spec.Pipeline) []stage.Unit {
 				Unit: view.Unit(i), Config: config, Writes: []bus.Topic{stage.TopicOf(s.Output)}, Reads: s.Inputs,
 				NewWorker: func(task *stage.Task) stage.Worker { return &worker{task: task, view: view, index: i} },
 			}
-			if root := p.Topic(s.Inputs[0]); sharded(root) {
+			if root := p.Topic(s.Inputs[0]); root.Sharded() {
 				unit.Shared = root.Name
 			}
 			units = append(units, unit)
@@ -42,8 +42,3 @@ func (Engine) Units(p *spec.Pipeline) []stage.Unit {
 	}
 	return units
 }
-
-// sharded reports whether replicas can share a root's partitions. For a table
-// that needs the partition to follow from the key, which only Braid's own
-// topics promise: a foreign table is one shard, number 0.
-func sharded(root spec.Topic) bool { return root.Stream || !root.Foreign }

@@ -103,7 +103,7 @@ func (w *worker) finishLoad(ctx context.Context) (err error) {
 		shard.Loaded = true
 		load := catalog.Load{
 			Topic: topic.Name, TopicID: w.task.Topics[topic.Name].ID, Generation: topic.Generation,
-			Shard: id, Shards: w.task.Topics[w.task.Lease.Topic].Partitions,
+			Shard: id, Shards: w.task.Topics[w.task.Lease.Topic].Partitions, RootID: w.task.Topics[w.task.Lease.Topic].ID,
 		}
 		if err := w.task.Catalog.MarkLoaded(ctx, load); err != nil {
 			return err

@@ -130,6 +130,9 @@ func (w *worker) commit(fenced bool) error {
 	if err = cmp.Or(w.failure, err); err != nil {
 		return err
 	}
+	if w.stage.Mode == plan.Fold {
+		w.output.records = lastOfEachKey(w.output.records)
+	}
 	for _, records := range [][]bus.Record{w.output.records, letters} {
 		for i := range records {
 			if err := w.writer.Write(records[i]); err != nil {
