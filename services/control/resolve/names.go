@@ -136,6 +136,16 @@ func SameKey(a, b spec.Topic) bool {
 	return a.Stream == b.Stream && slices.EqualFunc(a.Schema.Key, b.Schema.Key, sameNameAndType)
 }
 
+// Rereads reports whether a view of p has a stage that reads a stream and is not
+// among the next ones. Its position and totals go with it, and cannot be worked out again.
+func Rereads(p *spec.Pipeline, was spec.View, next []spec.Stage) bool {
+	topics := p.Topics()
+	return slices.ContainsFunc(was.Stages, func(s spec.Stage) bool {
+		return slices.ContainsFunc(topics, func(t spec.Topic) bool { return t.Name == s.Inputs[0] && t.Stream }) &&
+			!slices.ContainsFunc(next, func(n spec.Stage) bool { return n.Inputs[0] == s.Inputs[0] && n.Output.Name == s.Output.Name })
+	})
+}
+
 func sameNameAndType(a, b row.Column) bool { return a.Name == b.Name && a.Type.Equal(b.Type) }
 
 // Spell gives each column as "name type".

@@ -85,6 +85,10 @@ func (s *resolution) keepIfBroken(v *view) {
 	if v.fault == nil && !SameKey(was.Topic(), v.planned.Topic()) {
 		v.fault = keyChanged("the view", was.Topic(), v.planned.Topic())
 	}
+	if v.fault == nil && Rereads(&s.previous.Pipeline, was, v.planned.Stages) {
+		v.fault = problem.New("view.rereads_stream", "its plan has changed, and would start again from the oldest record of its stream that Kafka still holds").
+			WithFix("undo the change to the table, or apply the pipeline file with --allow-destructive")
+	}
 	if v.fault == nil {
 		return
 	}

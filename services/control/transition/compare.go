@@ -184,7 +184,7 @@ func (c *comparison) table(source string, was, now *spec.Table) {
 	case c.remake(title, was.Topic, now.Topic):
 	case was.Whole && !now.Whole:
 		c.add(Remove, "%s is no longer published whole: its topic will carry %s", title, columns(now)).Destructive = true
-	case was.Topic.Generation != now.Topic.Generation:
+	case was.Topic.Generation != now.Topic.Generation && !now.Topic.Stream:
 		c.add(Copy, "%s%s again, with %s", title, size, columns(now))
 	case !was.Topic.Schema.Equal(now.Topic.Schema) || was.Whole != now.Whole:
 		c.add(Update, "%s will carry %s", title, columns(now))
@@ -215,29 +215,26 @@ func (c *comparison) remake(title string, was, now spec.Topic) bool {
 	return true
 }
 
-// innerStages drops what a view has derived from a topic that is made again, and
-// says when totals over a stream, which cannot be worked out from the old ones, start over.
-func (c *comparison) innerStages(was, now *spec.View) {
-	stale := slices.ContainsFunc(was.Stages, func(s spec.Stage) bool { return overlap(s.Inputs, c.remade) })
-	var kept []string
-	for i, s := range was.Stages[:len(was.Stages)-1] {
-		if stale {
+// innerStages drops what a view has derived from a topic that is made again, and reports whether it starts a stream over.
+func (c *comparison) innerStages(was, now *spec.View) (rereads bool) {
+	if slices.ContainsFunc(was.Stages, func(s spec.Stage) bool { return overlap(s.Inputs, c.remade) }) {
+		for i, s := range was.Stages[:len(was.Stages)-1] {
 			c.remade, c.kafka.Units = append(c.remade, s.Output.Name), append(c.kafka.Units, was.Unit(i))
-		} else {
-			kept = append(kept, s.Output.Name)
 		}
 	}
-	if now.Broken == nil && slices.ContainsFunc(now.Stages[:len(now.Stages)-1], func(s spec.Stage) bool {
-		return !s.Output.Stream && c.now.Pipeline.Topic(s.Inputs[0]).Stream && !slices.Contains(kept, s.Output.Name)
-	}) {
-		c.add(Note, "view %s aggregates a stream: its totals start again from the oldest record that Kafka still holds", now.Name)
+	kept := slices.DeleteFunc(slices.Clone(now.Stages), func(s spec.Stage) bool { return overlap([]string{s.Inputs[0], s.Output.Name}, c.remade) })
+	if rereads = resolve.Rereads(&c.was.Pipeline, *was, kept); rereads {
+		effect := "its totals lose all older ones"
+		if now.Topic().Stream {
+			effect = "it may repeat records"
+		}
+		c.add(Rewrite, "view %s from the oldest record of its stream that Kafka still holds: %s", now.Name, effect).Destructive = true
 	}
+	return rereads
 }
 
 func (c *comparison) view(was, now *spec.View) {
-	if was != nil && now != nil {
-		c.innerStages(was, now)
-	}
+	rereads := was != nil && now != nil && c.innerStages(was, now)
 	switch {
 	case now == nil:
 		c.add(Remove, "view %s, and its topic %s", was.Name, was.Topic().Name).Destructive = true
@@ -246,6 +243,7 @@ func (c *comparison) view(was, now *spec.View) {
 		c.add(Create, "view %s in topic %s, with key %s", now.Name, now.Topic().Name, resolve.KeyText(now.Topic()))
 	case c.remake("view "+now.Name, was.Topic(), now.Topic()):
 		c.kafka.Units = append(c.kafka.Units, was.Unit(len(was.Stages)-1))
+	case now.Topic().Stream && rereads:
 	case was.Topic().Generation != now.Topic().Generation && now.Topic().Stream:
 		c.add(Update, "view %s: records from now on follow the new query", now.Name)
 	case was.Topic().Generation != now.Topic().Generation:
