@@ -22,20 +22,20 @@ type Lease struct {
 	generation *kafka.ConsumerGroupMetadata
 }
 
-// Committed returns the group's offsets in the leased partitions, zero where
-// it has none that CommitAs made with this note. It waits for any transaction
+// Committed returns the group's offsets in the leased partitions, of those
+// that CommitAs made with this note. It waits for any transaction
 // that has already sent offsets.
 func (l *Lease) Committed(note string) (Offsets, error) {
-	committed := Start(l.Topic, l.Partitions...)
+	committed := Offsets{}
 	list, err := l.member.use(func(c *kafka.Consumer) ([]kafka.TopicPartition, error) {
-		return c.Committed(committed.list(), int(timeout.Milliseconds()))
+		return c.Committed(Start(l.Topic, l.Partitions...).list(), int(timeout.Milliseconds()))
 	})
 	for _, tp := range list {
 		if tp.Error != nil {
 			err = tp.Error
 		}
-		if tp.Metadata != nil && *tp.Metadata == note {
-			committed[partitionOf(tp)] = max(0, int64(tp.Offset))
+		if tp.Offset >= 0 && tp.Metadata != nil && *tp.Metadata == note {
+			committed[partitionOf(tp)] = int64(tp.Offset)
 		}
 	}
 	if err != nil {
@@ -90,7 +90,7 @@ func (c *Cluster) Share(ctx context.Context, group, topic string, hold func(cont
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("stay in group %s: %w", group, err)
+		return c.explainDenial(fmt.Errorf("stay in group %s: %w", group, err))
 	}
 	return ctx.Err()
 }
