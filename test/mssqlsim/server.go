@@ -35,6 +35,8 @@ type Config struct {
 	// ScanInterval is the pause between a capture job's scans of the log, until
 	// sp_cdc_change_job sets another. The default is 200 ms; SQL Server's is 5 s.
 	ScanInterval time.Duration
+	// Certificate is presented in place of a self-signed one.
+	Certificate *tls.Certificate
 }
 
 // Server is a running simulator.
@@ -67,6 +69,9 @@ func Start(config Config) (*Server, error) {
 	cert, err := selfSigned()
 	if err != nil {
 		return nil, fmt.Errorf("make a certificate: %w", err)
+	}
+	if config.Certificate != nil {
+		cert = *config.Certificate
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(config.Listen, "127.0.0.1:0"))
