@@ -23,9 +23,9 @@ func (c *Cluster) listOffsets(ctx context.Context, which kafka.OffsetSpec, parti
 	if len(partitions) == 0 {
 		return Offsets{}, nil
 	}
-	unique := Offsets{}
-	for _, p := range partitions {
-		unique[p] = 0
+	unique, topics := Offsets{}, make([]string, len(partitions))
+	for i, p := range partitions {
+		unique[p], topics[i] = 0, p.Topic
 	}
 	request := map[kafka.TopicPartition]kafka.OffsetSpec{}
 	for _, tp := range unique.list() {
@@ -49,6 +49,10 @@ func (c *Cluster) listOffsets(ctx context.Context, which kafka.OffsetSpec, parti
 		})
 		if err == nil || time.Now().After(deadline) || Sleep(ctx, 20*time.Millisecond) != nil {
 			return ends, err
+		}
+		// The client goes on naming a leader that has changed, until it is asked to describe the topic.
+		if _, err := c.Describe(ctx, topics...); err != nil {
+			return nil, err
 		}
 	}
 }

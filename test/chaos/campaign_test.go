@@ -4,12 +4,10 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -40,34 +38,32 @@ type campaign struct {
 	proxies  map[string]*harness.Proxy
 	// idle has the replicas that held no partition when the round began.
 	idle map[*harness.Replica]bool
-
-	mu    sync.Mutex
-	times map[string][]time.Duration
 }
 
 func TestCampaign(t *testing.T) {
 	t.Parallel()
 	c := newCampaign(t)
 	began := time.Now()
-	stop := c.write(3)
+	stop := c.write(5)
+	var outcomes []outcome
 	for i, r := range schedule(*seed, *faultCount) {
 		c.awaitSteady()
-		start := time.Now()
-		c.play(r)
-		t.Logf("%s round %d took %.1f s: takeover=%v %v", start.Format(time.TimeOnly), i+1, time.Since(start).Seconds(), r.takeover, r.faults)
+		start, played := time.Now(), c.play(r)
+		outcomes = append(outcomes, played...)
+		t.Logf("%s round %d: %v", start.Format(time.TimeOnly), i+1, played)
 		if t.Failed() {
 			t.Fatalf("seed %d: %s", *seed, c.Braid("status", c.Name).Output())
 		}
 	}
 	c.awaitSteady()
 	stop()
-	t.Logf("seed %d, %d faults in %s\n%s", *seed, *faultCount, time.Since(began).Round(time.Second), c.report())
+	t.Logf("seed %d, %d faults in %s\n%s", *seed, *faultCount, time.Since(began).Round(time.Second), report(outcomes))
 	c.Wait(c.Name)
 	c.judgeSinks()
 	c.judgeWrites(bson.Timestamp{T: uint32(began.Unix())}, c.judgeTopics())
-	for name, times := range c.times {
-		if *takeoverTime > 0 && strings.HasPrefix(name, "takeover") {
-			assert.LessOrEqual(t, slices.Max(times), *takeoverTime, name)
+	for _, o := range outcomes {
+		if *takeoverTime > 0 {
+			assert.LessOrEqual(t, o.takeover, *takeoverTime, o)
 		}
 	}
 }
@@ -80,7 +76,7 @@ func newCampaign(t *testing.T) *campaign {
 		world:    newWorld(t, s, *seed, harness.Env("KAFKA_BROKERS="+brokerProxy.Addr)),
 		servers:  map[string]*harness.Process{stack.Kafka: broker, stack.Postgres: s.Server(stack.Postgres), stack.Mongo: s.Server(stack.Mongo)},
 		proxies:  map[string]*harness.Proxy{stack.Kafka: brokerProxy},
-		replicas: map[string][]*harness.Replica{}, times: map[string][]time.Duration{},
+		replicas: map[string][]*harness.Replica{},
 	}
 	for _, service := range stack.Services {
 		c.replicas[service] = []*harness.Replica{c.Service(service), c.AddReplica(service)}
@@ -109,43 +105,31 @@ func (c *campaign) keepLogs() {
 }
 
 // play returns once each of the round's faults is healed, and a change made after that has reached the sinks.
-func (c *campaign) play(r round) {
+func (c *campaign) play(r round) []outcome {
 	var running sync.WaitGroup
-	for _, f := range r.faults {
+	outcomes := make([]outcome, len(r.faults))
+	for i, f := range r.faults {
 		running.Go(func() {
+			o := &outcomes[i]
+			o.fault = f
 			time.Sleep(f.delay)
+			began := time.Now()
 			heal := f.inject(c, f)
 			if r.takeover {
-				c.note("takeover after "+f.name, c.awaitFresh())
+				c.awaitFresh()
+				o.takeover = time.Since(began)
 			} else {
 				time.Sleep(f.lasts)
 			}
 			heal()
-			name := f.name
-			if name == "restart" {
-				name = f.String()
-			}
-			c.note(name, c.awaitFresh())
+			o.healed = time.Now()
+			o.recovery = c.awaitFresh()
 		})
 	}
 	running.Wait()
-}
-
-func (c *campaign) note(name string, took time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.times[name] = append(c.times[name], took); took > pastSession+time.Second {
-		c.t.Logf("%s: %.1f s", name, took.Seconds())
-	}
-}
-
-func (c *campaign) report() string {
-	text := "| Fault | Count | Median, s | Worst, s |\n|---|---|---|---|\n"
-	for _, name := range slices.Sorted(maps.Keys(c.times)) {
-		times := slices.Sorted(slices.Values(c.times[name]))
-		text += fmt.Sprintf("| %s | %d | %.1f | %.1f |\n", name, len(times), times[len(times)/2].Seconds(), slices.Max(times).Seconds())
-	}
-	return text
+	slices.SortFunc(outcomes, func(a, b outcome) int { return a.healed.Compare(b.healed) })
+	outcomes[len(outcomes)-1].last = true
+	return outcomes
 }
 
 // busy returns the replica that a fault strikes: never a standby.

@@ -3,14 +3,12 @@ package chaos
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"braid/test/harness"
 	"braid/test/stack"
 )
-
-// pastSession is longer than a replica's Kafka session and transactions last.
-const pastSession = 12 * time.Second
 
 var (
 	stages  = []string{stack.CapturePostgres, stack.CaptureMSSQL, stack.Joiner, stack.MongoSink}
@@ -37,11 +35,10 @@ type fault struct {
 	delay, lasts time.Duration
 }
 
-func (f fault) String() string { return f.name + " " + f.target }
-
 var (
 	brief = [2]time.Duration{0, 2 * time.Second}
-	long  = [2]time.Duration{pastSession, pastSession + 2*time.Second}
+	// A long fault outlasts a replica's session, and often its open transaction.
+	long = [2]time.Duration{7 * time.Second, 13 * time.Second}
 )
 
 var kinds = []*kind{
@@ -134,13 +131,14 @@ func schedule(seed uint64, faults int) (rounds []round) {
 		random.Shuffle(len(deck)-from, func(i, j int) { deck[from+i], deck[from+j] = deck[from+j], deck[from+i] })
 	}
 	for faults > 0 {
-		r, taken := round{takeover: len(rounds)%6 == 5}, map[string]bool{}
-		size := 3 + random.IntN(4)
+		r, taken := round{takeover: len(rounds)%4 == 3}, map[string]bool{}
+		size := 4 + random.IntN(5)
 		if r.takeover {
 			size = 1 + random.IntN(len(stages))
 		}
-		for tries := 0; len(r.faults) < min(size, faults) && tries < 20; tries++ {
-			f := deck[0].draw(random, deck[0].targets)
+		for tries := 0; len(r.faults) < min(size, faults) && tries < 40; tries++ {
+			next := min(tries/10, len(deck)-1) // passes over a kind whose targets are taken
+			f := deck[next].draw(random, deck[next].targets)
 			if r.takeover {
 				f = kinds[random.IntN(len(kinds))].draw(random, stages)
 				f.delay = 0
@@ -149,7 +147,7 @@ func schedule(seed uint64, faults int) (rounds []round) {
 				continue
 			}
 			if r.faults, taken[f.target] = append(r.faults, f), true; !r.takeover {
-				deck = deck[1:]
+				deck = slices.Delete(deck, next, next+1)
 			}
 		}
 		rounds, faults = append(rounds, r), faults-len(r.faults)

@@ -195,8 +195,8 @@ func (w *writer) commit(ctx context.Context) error {
 
 // run commits a transaction of about size statements at each tick, until stop ends.
 func (w *writer) run(ctx, stop context.Context, size int) error {
-	for n := 0; sleep(stop, 50*time.Millisecond); n++ {
-		if n%4 == 0 {
+	for n := 0; sleep(stop, 100*time.Millisecond); n++ {
+		if n%2 == 0 {
 			w.pulse()
 		}
 		statements := 1 + w.random.IntN(2*size)

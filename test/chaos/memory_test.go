@@ -77,7 +77,7 @@ func TestMemoryInAnOutage(t *testing.T) {
 			if down == stack.Mongo {
 				process = w.Servers.Server(down)
 			}
-			stop := w.write(15)
+			stop := w.write(30)
 			w.awaitFresh()
 			process.Kill()
 			time.Sleep(*outage / 4)
