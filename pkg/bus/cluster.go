@@ -26,7 +26,7 @@ const (
 	MaxRecord = 32 << 20
 	// maxBatch leaves room for framing around the largest record.
 	maxBatch = MaxRecord + 1<<20
-	// timeout bounds sessions, transactions and single requests, and so how long a dead process holds others up.
+	// timeout bounds transactions and single requests, and so how long a dead process holds others up.
 	timeout = 10 * time.Second
 )
 

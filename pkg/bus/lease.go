@@ -10,6 +10,9 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
+// session is how long a dead replica keeps its partitions: the least that a broker allows by default.
+const session = 6 * time.Second
+
 // Lease is a replica's share of a topic's partitions, for one generation of a
 // consumer group. Holding one proves nothing: a frozen process keeps its
 // lease after the group has moved on. What it writes must be fenced.
@@ -65,7 +68,7 @@ func (c *Cluster) Share(ctx context.Context, group, topic string, hold func(cont
 		"group.id":                      group,
 		"group.instance.id":             c.Instance,
 		"partition.assignment.strategy": "range",
-		"session.timeout.ms":            int(timeout.Milliseconds()),
+		"session.timeout.ms":            int(session.Milliseconds()),
 		"heartbeat.interval.ms":         500,
 		"max.poll.interval.ms":          6 * int(timeout.Milliseconds()),
 	})
