@@ -51,12 +51,12 @@ func TestUnderContinuousWrites(t *testing.T) {
 		INSERT INTO orders VALUES (9000, 9000, 9000, 1)`)
 	stop := keepWriting(t, s)
 	defer stop()
-	verify(t, s.Deployment, "equal or partly_verified")
-
+	s.Settle()
 	byHand(t, s.Target,
 		`{"update": "flat", "updates": [{"q": {"_id": 9000}, "u": {"$set": {"quantity": 2}}}]}`,
 		`{"delete": "grouped", "deletes": [{"q": {"_id": "still"}, "limit": 1}]}`,
 		`{"insert": "nested", "documents": [{"_id": 9001}]}`)
+	// Any other key in this list would be a false alarm.
 	assert.ElementsMatch(t, []string{"sink flat: differing 9000 quantity", `sink grouped: missing "still"`, "sink nested: extra 9001"},
 		differences(verify(t, s.Deployment, "equal or partly_verified", "--repair").BeforeRepair))
 	assert.Positive(t, stop())

@@ -13,8 +13,11 @@ import (
 	"braid/pkg/row"
 )
 
-// maxRounds is how many rounds a key gets in which to match or hold still.
-const maxRounds = 6
+// A key gets busyRounds in which to match or hold still. More follow, up to maxRounds, only while some key has begun to hold still.
+const (
+	busyRounds = 3
+	maxRounds  = 6
+)
 
 // side is a copy of a relation: a sink's target, or the relation's topic. It knows its rows by IDs of its own.
 type side interface {
@@ -36,8 +39,8 @@ type exam struct {
 
 	rows     int64
 	suspects *shelf
-	// open and confirmed count the suspects.
-	open, confirmed int64
+	// open and confirmed count the suspects, and still those open ones that held still in the last round.
+	open, confirmed, still int64
 }
 
 // The states of a suspect, in the order that it passes through them.
@@ -103,8 +106,9 @@ func (v *run) examine(ctx context.Context, exams []*exam) (err error) {
 			return err
 		}
 	}
-	for range maxRounds {
-		if v.causes.fresh() == 0 && !slices.ContainsFunc(exams, func(e *exam) bool { return e.open > 0 }) {
+	for round := range maxRounds {
+		undecided := func(e *exam) bool { return e.open > 0 && (round < busyRounds || e.still > 0) }
+		if v.causes.fresh() == 0 && !slices.ContainsFunc(exams, undecided) {
 			break
 		}
 		if err := v.advance(ctx); err != nil {
@@ -181,6 +185,7 @@ func (e *exam) noteMoves(ctx context.Context) error {
 
 // recompare clears each open suspect that now matches, and moves the others on to their next state.
 func (v *run) recompare(ctx context.Context, e *exam) error {
+	e.still = 0
 	suspects := batch[*suspect]{send: func(suspects []*suspect) error {
 		if err := e.compare(ctx, suspects); err != nil {
 			return err
@@ -191,9 +196,13 @@ func (v *run) recompare(ctx context.Context, e *exam) error {
 				e.suspects.delete(s.id)
 				continue
 			}
-			if s.state++; s.state == confirmed {
+			switch s.state {
+			case calm:
+				e.still++
+			case differed:
 				e.open, e.confirmed = e.open-1, e.confirmed+1
 			}
+			s.state++
 			e.save(s)
 		}
 		v.count(len(suspects))
