@@ -12,35 +12,30 @@ import (
 	"iter"
 	"log/slog"
 	"slices"
-	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// All the stores of a process share one block cache, which their memtables count against.
-const (
-	cacheBytes    = 64 << 20
-	memtableBytes = 16 << 20
-)
-
-var blockCache = sync.OnceValue(func() *pebble.Cache { return pebble.NewCache(cacheBytes) })
+const memtableBytes = 16 << 20
 
 // Store has one open batch, and serves one goroutine. Its first failure
 // sticks: reads then find nothing, and Err and Commit report it.
 type Store struct {
-	db *pebble.DB
-	// seen holds the writes that reads must see, and blind those that they need not.
-	seen, blind *pebble.Batch
-	committed   *pebble.Iterator
-	err         error
+	db    *pebble.DB
+	batch batch
+	// scanned has the batch's writes as of the last Scan, and sorted is what Commit applies.
+	scanned, sorted   *pebble.Batch
+	committed, points *pebble.Iterator
+	memory            memoryShare
+	err               error
 }
 
 // Open opens or makes the store in a folder of fs, which is the disk if nil.
 func Open(fs vfs.FS, dir string) (*Store, error) {
 	options := &pebble.Options{
-		FS: fs, Cache: blockCache(), Logger: logger{}, DisableWAL: true, FormatMajorVersion: pebble.FormatNewest,
+		FS: fs, Cache: sharedMemory().cache, Logger: logger{}, DisableWAL: true, FormatMajorVersion: pebble.FormatNewest,
 		MemTableSize: memtableBytes, L0CompactionThreshold: 6, L0StopWritesThreshold: 24, MaxOpenFiles: 256,
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
@@ -55,7 +50,7 @@ func Open(fs vfs.FS, dir string) (*Store, error) {
 	if err != nil {
 		return nil, describe(err)
 	}
-	return &Store{db: db, seen: db.NewIndexedBatch(), blind: db.NewBatch()}, nil
+	return &Store{db: db, scanned: db.NewIndexedBatch(), sorted: db.NewBatch()}, nil
 }
 
 // ErrDamaged says that the store's files are corrupt. Delete the folder and start again.
@@ -79,31 +74,47 @@ func (s *Store) Err() error { return s.err }
 
 // Get appends a key's value to dst.
 func (s *Store) Get(dst, key []byte) (value []byte, found bool) {
-	value, closer, err := s.seen.Get(key)
-	if err != nil {
-		if !errors.Is(err, pebble.ErrNotFound) {
-			s.check(err)
-		}
+	if w := s.batch.find(key); w != nil {
+		return append(dst, w.value...), !w.deleted
+	}
+	// One iterator for the batch is quicker than Pebble's Get, which also ignores the filters of the last level.
+	it := s.iterator(&s.points, &pebble.IterOptions{UseL6Filters: true})
+	if it == nil {
 		return dst, false
 	}
-	defer closer.Close()
-	return append(dst, value...), true
+	if !it.SeekPrefixGE(key) {
+		s.check(it.Error())
+		return dst, false
+	}
+	return append(dst, it.Value()...), true
+}
+
+// iterator returns one that lasts until the batch ends, or nil after a failure.
+func (s *Store) iterator(kept **pebble.Iterator, options *pebble.IterOptions) *pebble.Iterator {
+	if *kept == nil {
+		var err error
+		*kept, err = s.db.NewIter(options)
+		s.check(err)
+	}
+	return *kept
 }
 
 // Set copies a key and its value into the batch.
-func (s *Store) Set(key, value []byte) { s.check(s.seen.Set(key, value, nil)) }
+func (s *Store) Set(key, value []byte) { s.batch.set(key, value, false) }
 
 // Delete removes a key.
-func (s *Store) Delete(key []byte) { s.check(s.seen.Delete(key, nil)) }
+func (s *Store) Delete(key []byte) { s.batch.set(key, nil, true) }
 
 // SetBlind is a faster Set that reads see only after Commit. A key must not be written both ways in one batch.
-func (s *Store) SetBlind(key, value []byte) { s.check(s.blind.Set(key, value, nil)) }
+func (s *Store) SetBlind(key, value []byte) { s.batch.add(key, value, false) }
 
 // DeleteBlind is to Delete as SetBlind is to Set.
-func (s *Store) DeleteBlind(key []byte) { s.check(s.blind.Delete(key, nil)) }
+func (s *Store) DeleteBlind(key []byte) { s.batch.add(key, nil, true) }
 
-// DeletePrefix blindly removes all the keys that start with prefix.
-func (s *Store) DeletePrefix(prefix []byte) { s.check(s.blind.DeleteRange(prefix, after(prefix), nil)) }
+// DeletePrefix blindly removes all the committed keys that start with prefix.
+func (s *Store) DeletePrefix(prefix []byte) {
+	s.check(s.sorted.DeleteRange(prefix, after(prefix), nil))
+}
 
 // after returns the least key above all that start with prefix, which must have a byte below 0xff.
 func after(prefix []byte) []byte {
@@ -118,7 +129,8 @@ func after(prefix []byte) []byte {
 
 // Scan ranges over the keys that start with prefix. What it yields is good only until the next step.
 func (s *Store) Scan(prefix []byte, descending bool) iter.Seq2[[]byte, []byte] {
-	return s.scan(s.seen, prefix, descending)
+	s.check(s.batch.show(s.scanned))
+	return s.scan(s.scanned, prefix, descending)
 }
 
 // Snapshot is Scan as of the last Commit. More commits may be made while it runs.
@@ -145,14 +157,10 @@ func (s *Store) scan(r pebble.Reader, prefix []byte, descending bool) iter.Seq2[
 // as of the last Commit. It is quicker than Scan, but one must end before another begins.
 func (s *Store) Committed(prefix, from []byte) iter.Seq[[]byte] {
 	return func(yield func(key []byte) bool) {
-		if s.committed == nil {
-			it, err := s.db.NewIter(nil)
-			if s.check(err); err != nil {
-				return
-			}
-			s.committed = it
+		it := s.iterator(&s.committed, nil)
+		if it == nil {
+			return
 		}
-		it := s.committed
 		it.SetBounds(prefix, after(prefix))
 		if bytes.Compare(from, prefix) < 0 {
 			from = prefix
@@ -173,7 +181,7 @@ func (s *Store) Holds(prefix []byte) bool {
 }
 
 // BatchBytes returns the size of the open batch.
-func (s *Store) BatchBytes() int { return s.seen.Len() + s.blind.Len() }
+func (s *Store) BatchBytes() int { return s.batch.size() }
 
 // DiskBytes returns the size of the store's data. It may be called from any goroutine until Close.
 func (s *Store) DiskBytes() int64 {
@@ -181,29 +189,33 @@ func (s *Store) DiskBytes() int64 {
 	return m.Total().TablesSize + int64(m.WAL.Size)
 }
 
-func (s *Store) closeIterator() {
-	if s.committed != nil {
-		s.check(s.committed.Close())
-		s.committed = nil
+func (s *Store) closeIterators() {
+	for _, it := range []*pebble.Iterator{s.committed, s.points} {
+		if it != nil {
+			s.check(it.Close())
+		}
 	}
+	s.committed, s.points = nil, nil
 }
 
 // Commit applies the batch as a whole, and opens another.
 func (s *Store) Commit() error {
-	s.closeIterator()
-	if s.check(s.blind.Apply(s.seen, nil)); s.err != nil {
+	s.closeIterators()
+	if s.check(s.batch.sortInto(s.sorted)); s.err != nil {
 		return s.err
 	}
-	s.check(s.blind.Commit(pebble.NoSync))
+	s.check(s.sorted.Commit(pebble.NoSync))
+	s.memory.measure(s.db)
 	s.Abandon()
 	return s.err
 }
 
 // Abandon drops the open batch, and opens another.
 func (s *Store) Abandon() {
-	s.closeIterator()
-	s.seen.Reset()
-	s.blind.Reset()
+	s.closeIterators()
+	s.batch.reset()
+	s.scanned.Reset()
+	s.sorted.Reset()
 }
 
 // Save writes all that is committed to disk, so that a crash cannot lose it.
@@ -214,11 +226,12 @@ func (s *Store) Save() error {
 
 // Close drops the open batch and saves the rest.
 func (s *Store) Close() error {
-	s.closeIterator()
+	s.closeIterators()
 	if s.err == nil {
 		_ = s.Save() // the error sticks
 	}
-	s.check(errors.Join(s.seen.Close(), s.blind.Close(), s.db.Close()))
+	s.check(errors.Join(s.scanned.Close(), s.sorted.Close(), s.db.Close()))
+	s.memory.set(0)
 	return s.err
 }
 

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -20,7 +21,13 @@ const million = 1_000_000
 var services = []string{stack.Control, stack.CapturePostgres, stack.Joiner, stack.MongoSink}
 
 func newShop(b *testing.B, orders int) *shop.Shop {
-	return shop.New(b, harness.Shared(b), orders, harness.Only(services...))
+	s := shop.New(b, harness.Shared(b), orders, harness.Only(services...), harness.Env("BRAID_PROFILE_DIR="+os.Getenv("BRAID_PROFILE_DIR")))
+	b.Cleanup(func() {
+		for _, name := range services {
+			s.Service(name).Stop() // which finishes its profile
+		}
+	})
+	return s
 }
 
 // timed returns how long work takes to reach the sinks.

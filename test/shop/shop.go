@@ -63,6 +63,7 @@ func New(t testing.TB, servers *harness.Servers, orders int, options ...harness.
 		INSERT INTO products SELECT i, 'product ' || i, 'brand ' || i %% 50, i %% 10000 / 100.0 FROM generate_series(1, %[3]d) i;
 		INSERT INTO orders SELECT i, 1 + abs(hashint4(i)::bigint) %% %[2]d, 1 + abs(hashint4(-i)::bigint) %% %[3]d, 1 + i %% 9
 			FROM generate_series(1, %[1]d) i;
+		CREATE INDEX ON orders (customerid);
 		ANALYZE customers, products, orders`, orders, s.Customers(), s.Products()))
 	s.Deployment = servers.Deploy(options...)
 	return s
