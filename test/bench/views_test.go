@@ -2,6 +2,8 @@ package bench
 
 import (
 	"fmt"
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -11,6 +13,7 @@ import (
 
 	"braid/test/harness"
 	"braid/test/shop"
+	"braid/test/stack"
 )
 
 // arrival returns how long a statement takes to give the collection a matching document.
@@ -77,4 +80,24 @@ func BenchmarkOneRowOfAGroup(b *testing.B) {
 			s.RequireRight()
 		})
 	}
+}
+
+// BenchmarkLargeState joins to a gigabyte of text, several times what the joiner holds in memory, and then changes some of it.
+func BenchmarkLargeState(b *testing.B) {
+	s := newShop(b, million/10)
+	s.DB.Exec("UPDATE customers SET note = repeat(md5(id::text), 3200)")
+	const view = `SELECT o.id, substr(c.note, o.quantity, 8) AS excerpt
+		FROM db.public.orders o JOIN db.public.customers c ON c.id = o.customerid`
+	took := timed(s, func() { s.ApplyViews(map[string]string{"v": view}) })
+	timed(s, func() { s.DB.Exec("UPDATE orders SET customerid = 1 + customerid % 5000 WHERE id % 50 = 0") })
+	report(b, s, took)
+	var state int64
+	require.NoError(b, filepath.Walk(s.Service(stack.Joiner).DataDir, func(_ string, file fs.FileInfo, err error) error {
+		if err == nil { // a compaction may remove a file meanwhile
+			state += file.Size()
+		}
+		return nil
+	}))
+	b.ReportMetric(float64(state)/1e6, "state-MB")
+	s.RequireRight()
 }
