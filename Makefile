@@ -8,6 +8,9 @@ KEEP ?=
 # Further arguments for 'go test', and a pattern that picks benchmarks.
 ARGS ?=
 BENCH ?= .
+# A pattern that picks fuzz targets, and how long each runs.
+FUZZ ?= .
+FUZZTIME ?= 10s
 # 'make chaos' injects this many faults, which the seed decides.
 SEED ?= 1
 FAULTS ?= 300
@@ -19,7 +22,7 @@ install_tools = test/stack/tools/install.sh
 with_tools = tools=$$($(install_tools)) && PATH="$$tools/bin:$$PATH"
 packages = ./... ./test/...
 
-.PHONY: help prerequisites build ready demo up down clean test test-compose bench chaos chaos-memory lint generate
+.PHONY: help prerequisites build ready demo up down clean test test-compose bench fuzz chaos chaos-memory lint generate
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 15
@@ -38,8 +41,9 @@ clean: bin/stack ## Stop them, and remove their data and the built programs
 	@$(stack) destroy
 	rm -rf bin
 
+# Brokers that live for minutes spend more on optimising themselves than it saves. 'make lint' runs go vet.
 test: ready ## Run every test, beside servers of its own
-	bin/stack run go test -count=1 -timeout 18m $(ARGS) $(packages)
+	JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 bin/stack run go test -vet=off -count=1 -timeout 18m $(ARGS) $(packages)
 
 test-compose: ready ## Try docker-compose.yml and the images
 	test/compose/run.sh $(IMAGES)
@@ -52,6 +56,9 @@ chaos: ready ## Run the fault campaign (about half an hour)
 
 chaos-memory: ready ## Watch memory through a huge transaction and a ten-minute outage
 	bin/stack run go test -v -count=1 -timeout 0 -parallel 3 -run Memory ./test/chaos -rows 1000000 -outage 10m $(ARGS)
+
+fuzz: prerequisites ## Fuzz each parser and decoder
+	test/fuzz.sh '$(FUZZTIME)' '$(FUZZ)'
 
 lint: prerequisites ## Check the Go and protobuf files
 	$(with_tools) buf lint

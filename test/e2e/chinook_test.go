@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -69,6 +70,7 @@ func TestChinookMatchesPostgreSQL(t *testing.T) {
 		file += fmt.Sprintf("  %s: %q\n", name, query)
 		sinks += fmt.Sprintf("  %s: {from: %[1]s, mongo: {url: %q, database: %s, collection: %[1]s}}\n", name, target.URL, target.Name)
 	}
+	began := time.Now()
 	d.Apply(file + sinks)
 	requireRight := func(when string) {
 		d.Wait(d.Name)
@@ -79,7 +81,7 @@ func TestChinookMatchesPostgreSQL(t *testing.T) {
 	}
 	requireRight("after the first load")
 	require.Equal(t, 59, target.Count("customers"))
-	require.Equal(t, 59, writes(t, target, "customers"), "each document is whole when first written")
+	require.Equal(t, 59, writes(t, target, "customers", began), "each document is whole when first written")
 
 	for _, edit := range []struct {
 		db  *harness.PostgresDB

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,13 +16,13 @@ import (
 	"braid/test/stack"
 )
 
-// writes counts the inserts, replacements and deletes that a database's collection has had.
-func writes(t *testing.T, db *harness.MongoDB, collection string) (n int) {
+// writes counts the inserts, replacements and deletes that a database's collection has had since a time.
+func writes(t *testing.T, db *harness.MongoDB, collection string, since time.Time) (n int) {
 	t.Helper()
 	oplog := db.DB.Client().Database("local").Collection("oplog.rs")
 	ns := db.Name + "." + collection
 	cursor, err := oplog.Aggregate(t.Context(), bson.A{
-		bson.M{"$match": bson.M{"o.applyOps.ns": ns}},
+		bson.M{"$match": bson.M{"ts": bson.M{"$gte": bson.Timestamp{T: uint32(since.Unix())}}, "o.applyOps.ns": ns}},
 		bson.M{"$project": bson.M{"n": bson.M{"$size": bson.M{"$filter": bson.M{"input": "$o.applyOps", "cond": bson.M{"$eq": bson.A{"$$this.ns", ns}}}}}}},
 	})
 	require.NoError(t, err)
@@ -73,6 +74,7 @@ func crash(s *shop.Shop, service string) {
 func TestKilledServicesLoseAndRepeatNothing(t *testing.T) {
 	t.Parallel()
 	const orders = 60_000
+	began := time.Now()
 	s, crm := crashing(t, orders)
 	topics := map[string]int{".crm.dbo.Orders": orders, ".crm.dbo.Customers": s.Customers(), ".store.public.products": s.Products()}
 
@@ -92,7 +94,7 @@ func TestKilledServicesLoseAndRepeatNothing(t *testing.T) {
 	s.Settle()
 	s.RequireRight()
 	assert.Len(t, s.Servers.ReadTopic(s.Name+".complete"), orders, "records of the view")
-	assert.Equal(t, orders, writes(t, s.Target, "complete"), "writes to the collection")
+	assert.Equal(t, orders, writes(t, s.Target, "complete", began), "writes to the collection")
 
 	// Under writes, which go to both databases so that PostgreSQL still knows the answer.
 	stop, done := make(chan struct{}), make(chan struct{})

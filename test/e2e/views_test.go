@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -52,11 +53,12 @@ func TestChangedQueryRewritesOnlyWhatDiffers(t *testing.T) {
 	t.Parallel()
 	s := shop.New(t, harness.Shared(t), 3000, postgresOnly)
 	apply := func(query string, flags ...string) (written int) {
-		before := writes(t, s.Target, "v")
+		began := time.Now()
+		before := writes(t, s.Target, "v", began)
 		s.ApplyViews(map[string]string{"v": query}, flags...)
 		s.Settle()
 		s.RequireRight()
-		return writes(t, s.Target, "v") - before
+		return writes(t, s.Target, "v", began) - before
 	}
 	const plain = "SELECT o.id, o.quantity, 'none' AS brand FROM db.public.orders o"
 	require.Equal(t, 3000, apply(plain))

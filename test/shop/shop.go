@@ -123,7 +123,7 @@ func (s *Shop) Write(seed uint64) (stop func() int) {
 				done <- n
 				return
 			default:
-				if _, err := s.DB.Pool.Exec(context.Background(), s.change(random, n)+"; SELECT pg_sleep(0.002)"); err != nil {
+				if _, err := s.DB.Pool.Exec(context.Background(), s.change(random, n)+"; SELECT pg_sleep(0.01)"); err != nil {
 					s.t.Errorf("change %d: %v", n, err)
 				}
 			}

@@ -35,6 +35,7 @@ type Process struct {
 	ports      []int
 	user       *syscall.Credential
 	detached   bool           // outlives the program that starts it
+	service    bool           // one of Braid's own
 	stopSignal syscall.Signal // SIGTERM when zero
 	prepare    func(context.Context) error
 	ready      func(context.Context) error
@@ -119,7 +120,10 @@ func (p *Process) launch() error {
 	cmd := command(context.Background(), p.user, p.argv...)
 	cmd.Env = append(cmd.Env, p.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
-	cmd.SysProcAttr.Setsid = true
+	// Linux shares the processor between sessions first. With one each, the many
+	// services of a test run would starve the servers, MongoDB above all.
+	cmd.SysProcAttr.Setsid = p.detached || !p.service
+	cmd.SysProcAttr.Setpgid = !cmd.SysProcAttr.Setsid
 	if !p.detached {
 		cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	}
@@ -144,7 +148,7 @@ func command(ctx context.Context, user *syscall.Credential, argv ...string) *exe
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user}
 	cmd.Env = []string{}
-	for _, name := range []string{"PATH", "HOME", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR"} {
+	for _, name := range []string{"PATH", "HOME", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "JAVA_TOOL_OPTIONS"} {
 		if value, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}

@@ -36,10 +36,11 @@ func (s Service) Process() *Process {
 			"BRAID_LISTEN=" + Loopback(s.Port),
 			"BRAID_DATA_DIR=" + s.DataDir(),
 		},
-		dir:   s.Dir,
-		argv:  []string{s.Binary},
-		ports: []int{s.Port},
-		ready: func(ctx context.Context) error { return serving(ctx, Loopback(s.Port)) },
+		service: true,
+		dir:     s.Dir,
+		argv:    []string{s.Binary},
+		ports:   []int{s.Port},
+		ready:   func(ctx context.Context) error { return serving(ctx, Loopback(s.Port)) },
 	}
 	if s.Servers.OTLPEndpoint != "" {
 		p.Env = append(p.Env, "OTEL_EXPORTER_OTLP_ENDPOINT="+s.Servers.OTLPEndpoint)
