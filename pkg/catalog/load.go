@@ -20,6 +20,9 @@ type Load struct {
 	Shards int   `json:"shards"`
 	// RootID is, for a stage of a view, the id of the topic whose partitions the shards are.
 	RootID string `json:"root_id,omitempty"`
+	// ForeignIDs are, for a stage of a view, the ids of the table topics that others write, and Accepted is the pipeline's count.
+	ForeignIDs string `json:"foreign_ids,omitempty"`
+	Accepted   int64  `json:"accepted,omitempty"`
 }
 
 func loadName(topic string, shard int32) string { return fmt.Sprintf("%s/%d", topic, shard) }

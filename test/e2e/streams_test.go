@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -91,6 +92,22 @@ sinks:
 	assert.NotContains(t, letters, people)
 	assert.Contains(t, letters, clicks)
 	assert.Equal(t, 1, target.Count("people"))
+
+	// A table's topic that is made again is not taken for an empty table.
+	d.Servers.DeleteTopic(people)
+	harness.Eventually(t, func() error {
+		if len(d.Servers.Topics(people)) > 0 {
+			return errors.New("the topic is still there")
+		}
+		return nil
+	})
+	d.Servers.MakeTopic(people, 2, "compact")
+	require.Contains(t, d.Braid("wait", d.Name).Output(), "view.topic_replaced")
+	assert.Equal(t, 1, target.Count("people"))
+	d.Servers.Produce(people, `{"id":7}`, `{"id":7,"name":"Grace"}`)
+	d.MustBraid("resume", "--accept", d.Name)
+	assert.NotContains(t, d.Braid("wait", d.Name).Output(), "view.topic_replaced")
+	assert.Equal(t, []string{`{"_id":7,"id":7,"name":"Grace","clicks":null}`}, target.JSON("people"))
 }
 
 func TestStreamStopsWhereItsPositionIsGone(t *testing.T) {

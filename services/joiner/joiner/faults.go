@@ -16,6 +16,9 @@ import (
 	"braid/pkg/row"
 )
 
+// maxFaults is well above the limit on letters, since a replay meets faults that later records mend.
+const maxFaults = 50 * deadletter.MaxLetters
+
 // The first byte of a letter's ID says what failed.
 const (
 	recordID = 'i' // the input's number, a colon, the record's key
@@ -132,7 +135,7 @@ func (f *faults) noteRoot(id string, shard int32, root row.Row, err error) {
 
 func (f *faults) set(stored fault) {
 	stored.ID = f.id
-	if f.standing[string(f.id)], f.changed[string(f.id)] = true, true; len(f.standing) > deadletter.MaxLetters {
+	if f.standing[string(f.id)], f.changed[string(f.id)] = true, true; len(f.standing) > maxFaults {
 		f.worker.fail(deadletter.TooMany(stored.Letter))
 	}
 	value, err := json.Marshal(stored)

@@ -104,6 +104,7 @@ func (w *worker) finishLoad(ctx context.Context) (err error) {
 		load := catalog.Load{
 			Topic: topic.Name, TopicID: w.task.Topics[topic.Name].ID, Generation: topic.Generation,
 			Shard: id, Shards: w.task.Topics[w.task.Lease.Topic].Partitions, RootID: w.task.Topics[w.task.Lease.Topic].ID,
+			ForeignIDs: w.foreignIDs(), Accepted: w.task.Pipeline.Accepted,
 		}
 		if err := w.task.Catalog.MarkLoaded(ctx, load); err != nil {
 			return err

@@ -60,6 +60,9 @@ func (w *worker) Run(ctx context.Context) (err error) {
 	}
 	w.stage = w.plan.Stages[w.index]
 	w.newInputs()
+	if err := w.checkForeignTables(); err != nil {
+		return err
+	}
 	defer func() {
 		w.spans.End(err)
 		if w.writer != nil {
