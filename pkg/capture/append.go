@@ -31,6 +31,11 @@ func (s *session) applyToStream(t *table, c *Change, now time.Time) error {
 			return err
 		}
 	}
+	if len(t.keyAt) > 0 {
+		if _, _, err := s.fill(t, c, false); err != nil {
+			return err
+		}
+	}
 	switch r := t.run; {
 	case r == nil:
 	case len(t.keyAt) == 0:

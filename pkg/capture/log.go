@@ -5,6 +5,7 @@ import (
 
 	"braid/pkg/format"
 	"braid/pkg/problem"
+	"braid/pkg/row"
 	"braid/pkg/telemetry"
 )
 
@@ -57,12 +58,26 @@ func (s *session) apply(t *table, c *Change, now time.Time) error {
 	if err != nil {
 		return err
 	}
+	var heir row.Row
+	var heirBad *problem.Error
+	// Nothing may keep a named key unique within a statement, so another row may have taken the old key already.
+	if moved && t.spec.NamedKey {
+		if heir, heirBad, err = s.lookUp(t, t.keyOf(nil, c.Before)); err != nil {
+			return err
+		}
+	}
 	trace := s.trace(t, c, now)
 	if c.Kind == Delete || moved {
 		if err := s.emit(t, format.Event{Op: format.Delete, Before: c.Before, Source: c.Source}, nil, trace); err != nil {
 			return err
 		}
 		t.cache.put(t.encoder.key, nil, true)
+	}
+	if heir != nil && t.sameKey(heir, c.Before) {
+		if err := s.emit(t, format.Event{Op: format.Read, After: heir, Source: c.Source}, heirBad, trace); err != nil {
+			return err
+		}
+		t.cache.put(t.encoder.key, t.encoder.value, false)
 	}
 	// A row that is not whole has since left the table, so its delete follows.
 	if c.Kind == Delete || !whole {
@@ -123,7 +138,7 @@ func (s *session) trace(t *table, c *Change, now time.Time) string {
 
 func (s *session) recoverTruncated(t *table) error {
 	// What a recovery under way would delete is still to be counted.
-	accepted := t.Snapshot == nil || t.Snapshot.Accepted || len(t.Snapshot.SweepBelow) == 0
+	accepted := t.Snapshot == nil || t.Snapshot.Accepted || t.Snapshot.Trailing || len(t.Snapshot.SweepBelow) == 0
 	if err := s.copyAgain(t); err != nil {
 		return err
 	}

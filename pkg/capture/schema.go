@@ -82,7 +82,7 @@ func (s *session) checkTables(tables ...*table) error {
 
 func sameParts(tables []*table, described []Description) bool {
 	return slices.EqualFunc(tables, described, func(t *table, d Description) bool {
-		return len(t.Parts) == len(d.Parts) && len(missingFrom(t.Parts, d.Parts)) == 0 && !replaced(t.Origins, d.Origins)
+		return len(t.Parts) == len(d.Parts) && len(missingFrom(t.Parts, d.Parts)) == 0 && !t.replacedBy(d.Origins, d.Stamp)
 	})
 }
 

@@ -52,6 +52,8 @@ type session struct {
 	transaction
 	// sinceState counts the positions stored since the whole state was.
 	sinceState int
+	// resumed says that the log goes on from a stored position, and so may be far behind the tables.
+	resumed    bool
 	running    bool
 	describing bool
 

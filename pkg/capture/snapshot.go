@@ -74,7 +74,7 @@ func (s *session) copyAgain(t *table) error {
 func (s *session) resetSnapshot(t *table) error {
 	fresh := &snapshot{Unsplit: []string{""}}
 	if old := t.Snapshot; old != nil {
-		fresh.Started, fresh.Accepted, fresh.Cut = old.Started, old.Accepted, old.Cut
+		fresh.Started, fresh.Trailing, fresh.Accepted, fresh.Cut = old.Started, old.Trailing, old.Accepted, old.Cut
 	}
 	if !t.topic.Stream {
 		ends, err := s.task.Cluster.Ends(s.ctx, t.start().Partitions()...)
@@ -98,13 +98,16 @@ func (t *table) endRun() {
 	}
 }
 
-// advanceSnapshots starts the next step of each snapshot: split, read, fence, sweep, finish.
+// advanceSnapshots starts the next step of each snapshot: catch up, split, read, fence, sweep, finish.
 func (s *session) advanceSnapshots() error {
 	if len(s.copying) == 0 {
 		return nil
 	}
 	for _, t := range slices.Clone(s.copying) {
-		if !t.Snapshot.Started {
+		if err := s.catchUp(t); err != nil {
+			return err
+		}
+		if !t.Snapshot.Started || t.Snapshot.Trailing {
 			continue
 		}
 		if t.run == nil {
@@ -133,6 +136,21 @@ func (s *session) advanceSnapshots() error {
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// catchUp starts a trailing snapshot over once the log has passed a fence, so that its sweep covers all that the log wrote.
+func (s *session) catchUp(t *table) error {
+	switch {
+	case !t.Snapshot.Started || !t.Snapshot.Trailing:
+	case t.trailFence == 0:
+		t.trailFence = s.fences.want()
+	case t.trailFence <= s.fences.passed:
+		if err := s.copyAgain(t); err != nil {
+			return err
+		}
+		t.Snapshot.Trailing = false
 	}
 	return nil
 }

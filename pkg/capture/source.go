@@ -219,6 +219,17 @@ type Description struct {
 	// Origins has, by name, what tells a captured column from another that had
 	// its name and type. Capture copies the table when one changes. It too may be empty.
 	Origins map[string]string
+	// Stamp may be zero.
+	Stamp Stamp
+}
+
+// Stamp shows a conversion of values that kept their type. Either half alone
+// changes for harmless reasons. Capture copies the table once both have.
+type Stamp struct {
+	// Definition changes when a captured column is altered in any way.
+	Definition string `json:"definition"`
+	// Storage changes when the rows are written anew.
+	Storage string `json:"storage"`
 }
 
 // Report is what Check found.

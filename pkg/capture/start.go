@@ -119,7 +119,7 @@ func (s *session) openLog(lost error) (g *gap, err error) {
 		}
 	}
 	s.state.Identity, s.state.Halt, s.stateChanged = identity.ID, nil, true
-	if s.stream != nil {
+	if s.resumed = s.stream != nil; s.resumed {
 		return nil, nil
 	}
 	if s.state.Position, err = s.db.Begin(s.ctx); err != nil {
@@ -177,7 +177,7 @@ func (s *session) planSnapshots(described []Description, g *gap) error {
 	for i, t := range s.tables {
 		was := stored[t.topic.Name]
 		t.estimate = described[i].Rows
-		t.tableState = &tableState{TopicID: t.info.ID, Generation: t.topic.Generation, Parts: described[i].Parts, Origins: described[i].Origins}
+		t.tableState = &tableState{TopicID: t.info.ID, Generation: t.topic.Generation, Parts: described[i].Parts, Origins: described[i].Origins, Stamp: described[i].Stamp}
 		if was != nil {
 			t.Copied, t.Snapshot = was.Copied, was.Snapshot
 		}
@@ -211,10 +211,11 @@ func (s *session) planTable(t *table, was *tableState, g *gap) error {
 		started = true
 	case was.Generation != t.Generation:
 		started = started || was.Snapshot != nil && was.Snapshot.Started
-	case len(missingFrom(t.Parts, was.Parts)) > 0 || replaced(was.Origins, t.Origins):
-		s.notice("%s or a column of it was replaced, or a partition removed: copying it again", t.name)
+	case len(missingFrom(t.Parts, was.Parts)) > 0 || was.replacedBy(t.Origins, t.Stamp):
+		s.notice("%s or a column of it was replaced or rewritten, or a partition removed: copying it again", t.name)
 		started = true
 	default:
+		t.Stamp = was.Stamp // its halves may have been read on either side of one commit
 		if added := missingFrom(was.Parts, t.Parts); len(added) > 0 {
 			if t.Snapshot == nil {
 				t.Snapshot = &snapshot{Started: true}
@@ -228,7 +229,7 @@ func (s *session) planTable(t *table, was *tableState, g *gap) error {
 	if err := s.resetSnapshot(t); err != nil {
 		return err
 	}
-	t.Snapshot.Started = started
+	t.Snapshot.Started, t.Snapshot.Trailing = started, s.resumed
 	t.Snapshot.Accepted = t.Snapshot.Accepted || g != nil && g.accepted
 	return nil
 }
@@ -249,7 +250,7 @@ func (s *session) planStream(t *table, was *tableState, g *gap) error {
 	case g != nil:
 		s.noticeGap(t, "the log has a gap")
 	case len(missingFrom(was.Parts, t.Parts)) > 0 && len(was.Parts) == 1 && len(t.Parts) == 1:
-		s.noticeGap(t, "the table was replaced, or left its publication")
+		s.noticeGap(t, "the table was replaced or rebuilt, or left its publication")
 	}
 	return nil
 }
@@ -258,14 +259,14 @@ func (s *session) noticeGap(t *table, why string) {
 	s.notice("%s may lack rows of the append-only table %s (%s): `braid snapshot` adds each row that the topic does not hold", t.topic.Name, t.name, why)
 }
 
-// replaced reports whether a column that was captured before, and still is, has another origin.
-func replaced(was, now map[string]string) bool {
-	for name, origin := range now {
-		if old, had := was[name]; had && old != origin {
+// replacedBy reports whether a column that was captured before, and still is, has another origin or may have been converted.
+func (t *tableState) replacedBy(origins map[string]string, stamp Stamp) bool {
+	for name, origin := range origins {
+		if old, had := t.Origins[name]; had && old != origin {
 			return true
 		}
 	}
-	return false
+	return t.Stamp.Definition != stamp.Definition && t.Stamp.Storage != stamp.Storage
 }
 
 // missingFrom returns those of the items that are not in list.

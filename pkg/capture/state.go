@@ -38,6 +38,7 @@ type tableState struct {
 	Generation string            `json:"generation"`
 	Parts      []string          `json:"parts,omitempty"`
 	Origins    map[string]string `json:"origins,omitempty"`
+	Stamp      Stamp             `json:"stamp,omitzero"`
 	// Copied counts the rows of the latest snapshot.
 	Copied   int64     `json:"copied"`
 	Snapshot *snapshot `json:"snapshot,omitempty"`
@@ -47,6 +48,9 @@ type tableState struct {
 type snapshot struct {
 	// Started is false while it waits for StartSnapshot.
 	Started bool `json:"started,omitempty"`
+	// Trailing says that the log may still give changes from before what made the
+	// copy necessary, with nothing after them to put them right. The copy waits for those.
+	Trailing bool `json:"trailing,omitempty"`
 	// Unsplit lists the parts that have no ranges yet. "" is the whole table.
 	Unsplit []string `json:"unsplit,omitempty"`
 	Spans   []*span  `json:"ranges,omitempty"`

@@ -29,6 +29,8 @@ type table struct {
 	parked map[string][]byte
 	// watches are those of the chunks that have been started and not yet written.
 	watches []*watch
+	// trailFence is the fence that a trailing Snapshot waits for, or 0.
+	trailFence int
 	// run is the work on Snapshot, once that has begun in this session.
 	run *run
 	// cache is nil unless the store holds the topic's large rows, up to the last one written.

@@ -99,6 +99,7 @@ func (w *worker) startSnapshot(ctx context.Context, name string, ifNeeded bool) 
 			if err := s.copyAgain(t); err != nil {
 				return err
 			}
+			t.Snapshot.Trailing, t.trailFence = !t.topic.Stream, 0
 		}
 		err := s.commit()
 		if err == nil {

@@ -93,6 +93,7 @@ func TestLargeValuesUnderWritesAndSnapshots(t *testing.T) {
 func TestRestartInsideACopyAndInterleavedTransactions(t *testing.T) {
 	f, db := onPostgres(t)
 	f.create("items", 0)
+	db.Exec("ALTER ROLE CURRENT_USER SET logical_decoding_work_mem = '64kB'")
 	f.start("items")
 	first, second := begin(t, db), begin(t, db)
 	first("INSERT INTO items VALUES (-1, 0, 'written first, committed last')")
@@ -103,6 +104,9 @@ func TestRestartInsideACopyAndInterleavedTransactions(t *testing.T) {
 	first(`INSERT INTO items SELECT i, 0, 'kept' FROM generate_series(-500, -3) i; SAVEPOINT s;
 		INSERT INTO items SELECT i, 0, 'dropped' FROM generate_series(-900, -501) i; ROLLBACK TO s; INSERT INTO items VALUES (0, 0, 'kept'); COMMIT`)
 	f.wait()
+	harness.Eventually(t, func() error {
+		return equal(db.Strings("SELECT (spill_txns > 0)::text FROM pg_stat_replication_slots WHERE slot_name IN (SELECT slot_name"+ownSlots+")"), "true")
+	})
 	const rows = 80_000
 	_, err := db.Pool.CopyFrom(t.Context(), pgx.Identifier{"items"}, []string{"id", "n", "note"},
 		pgx.CopyFromSlice(rows, func(i int) ([]any, error) { return []any{i + 1, 0, ""}, nil }))
@@ -151,6 +155,10 @@ func TestTruncateAndPartitions(t *testing.T) {
 	f.crash()
 	f.exec("ALTER TABLE parted DETACH PARTITION low; UPDATE low SET n = 9")
 	f.expectEqual("parted")
+	// What a partition goes through while it is detached is not in the log.
+	f.exec(`UPDATE parted SET n = 2 WHERE id = 21; ALTER TABLE parted DETACH PARTITION high; UPDATE high SET n = 3;
+		ALTER TABLE parted ATTACH PARTITION high FOR VALUES FROM (10) TO (100)`)
+	f.expectEqual("parted")
 	f.expectNotice("public.plain was truncated", "a partition removed")
 }
 
@@ -177,6 +185,9 @@ func TestKeylessTables(t *testing.T) {
 		f.exec("UPDATE %[1]s SET id = -1 WHERE id = 1; UPDATE %[1]s SET n = 1 WHERE id = 2; DELETE FROM %[1]s WHERE id = 3", table)
 		f.expectEqual(table)
 	}
+	// With no unique index, one row takes a key before the other has left it.
+	f.exec("UPDATE named SET id = id + 1")
+	f.expectEqual("named")
 	// The application can still change every table.
 	db.Exec("UPDATE bystander SET n = 2; DELETE FROM bystander; UPDATE events SET n = 0 WHERE n = 1; DELETE FROM events WHERE n = 2")
 
@@ -208,8 +219,14 @@ func TestSchemaChangesWhileCaptureIsBehind(t *testing.T) {
 	f.exec("UPDATE items SET extra = 8 WHERE id = 2")
 	f.capture.Start()
 	f.expectEqual("items", "id", "n", "note", "extra")
-	f.exec("ALTER TABLE items DROP extra; ALTER TABLE items ADD extra int NOT NULL DEFAULT 9")
-	f.expectEqual("items", "id", "n", "note", "extra")
+	// The log has values that these statements then change unseen.
+	for _, statement := range []string{"ALTER TABLE items DROP extra; ALTER TABLE items ADD extra int NOT NULL DEFAULT 9", "ALTER TABLE items ALTER n TYPE bigint USING n + 1"} {
+		f.capture.Stop()
+		f.exec("UPDATE items SET extra = 1")
+		f.exec("%s", statement)
+		f.capture.Start()
+		f.expectEqual("items", "id", "n", "note", "extra")
+	}
 	f.exec("CREATE TABLE swap (LIKE items INCLUDING ALL); INSERT INTO swap SELECT id, 5, note FROM items WHERE id > 1; DROP TABLE items; ALTER TABLE swap RENAME TO items")
 	f.wait()
 	f.exec("UPDATE items SET n = 6 WHERE id = 2")
@@ -233,6 +250,8 @@ func TestOversizedRowIsParkedUntilItIsMended(t *testing.T) {
 	f, _ := onPostgres(t)
 	f.exec(`CREATE TABLE items (id int PRIMARY KEY, n int, note text);
 		INSERT INTO items VALUES (1, 0, repeat('x', 33 << 20)), (2, 0, repeat('y', 5 << 20)), (3, 0, '')`)
+	f.Apply("on_error: stop\n" + f.file("tables: [items]"))
+	f.awaitProblem("too_large", "key 1")
 	f.Apply(f.file("tables: [items]"))
 	parked := func(keys ...string) {
 		t.Helper()

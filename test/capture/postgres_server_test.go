@@ -96,6 +96,14 @@ func TestIdleSlotAdvancesAndCutConnectionsReturn(t *testing.T) {
 	f.expectEqual("items")
 	f.expectHistories("items", map[string]int{"ru": 1})
 
+	// The server gives up on a reader that is silent.
+	f.capture.Freeze()
+	harness.Eventually(t, func() error { return equal(db.Strings("SELECT active::text"+ownSlots), "false") })
+	f.exec("UPDATE items SET n = 5")
+	f.capture.Thaw()
+	f.wait()
+	f.expectHistories("items", map[string]int{"ruu": 1})
+
 	// Changes made while the publication is gone are not in the log.
 	f.capture.Stop()
 	for _, name := range db.Strings("SELECT pubname::text FROM pg_publication") {
@@ -188,6 +196,19 @@ func TestCrashedPromotedAndRestoredServer(t *testing.T) {
 
 	restart(server.Stop, func() { copyFolder(backup, data) })
 	f.awaitProblem("source.rewound", "items had 10 rows", "--accept")
+	f.MustBraid("resume", f.Name, "--accept")
+	f.expectEqual("items")
+
+	// This restore keeps the timeline, and its log has passed the position before capture sees it.
+	restart(server.Stop, func() { copyFolder(data, backup) })
+	f.exec("UPDATE items SET n = 4")
+	f.wait()
+	f.capture.Stop()
+	restart(server.Stop, func() { copyFolder(backup, data) })
+	db.AdminExec("SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()")
+	f.exec("DELETE FROM items WHERE id = 1")
+	f.capture.Start()
+	f.awaitProblem("source.rewound", "other transactions")
 	f.MustBraid("resume", f.Name, "--accept")
 	f.expectEqual("items")
 }

@@ -179,8 +179,8 @@ var views = map[string]view{
 			}
 		}),
 	},
-	"sys.partitions": {"object_id int, index_id int, partition_number int, rows bigint", perTable(func(t *table, add func(...any)) {
-		add(t.id, t.mainIndex().id, 1, t.mainIndex().tree.Len())
+	"sys.partitions": {"partition_id bigint, object_id int, index_id int, partition_number int, rows bigint", perTable(func(t *table, add func(...any)) {
+		add(t.partition, t.id, t.mainIndex().id, 1, t.mainIndex().tree.Len())
 	})},
 	"information_schema.tables": {"TABLE_CATALOG sysname, TABLE_SCHEMA sysname, TABLE_NAME sysname, TABLE_TYPE varchar(10)", perTable(func(t *table, add func(...any)) {
 		add(t.db.name, t.schema.name, t.name, "BASE TABLE")

@@ -49,6 +49,7 @@ type table struct {
 	foreignKeys []*foreignKey
 	instances   []*instance
 	lastRow     int64
+	partition   int64 // the id of its only one
 }
 
 type column struct {

@@ -50,9 +50,24 @@ func (se *session) alterTables(node ast.Statement) {
 		})
 	case *ast.AlterTableAlterColumnStatement:
 		se.alter(n, n.SchemaObjectName, func(t *table) { se.alterColumn(t, n) })
+	case *ast.AlterTableSwitchStatement:
+		refuseIf(n.SourcePartition != nil || n.TargetPartition != nil, "partitions")
+		se.switchRows(se.owned(n.SchemaObjectName), se.owned(n.TargetTable))
 	default:
 		panic(unsupported(node))
 	}
+}
+
+// switchRows hands a table's storage to an empty one, with nothing for capture to read.
+func (se *session) switchRows(from, to *table) {
+	alike := func(a, b *column) bool { return a.name == b.name && a.typ == b.typ && a.slot == b.slot }
+	refuseIf(from.width != to.width || !slices.EqualFunc(from.columns, to.columns, alike), "SWITCH between tables that were made differently")
+	if len(to.records(se.tx)) > 0 {
+		panic(newError(4905, "ALTER TABLE SWITCH statement failed. The target table '%s' must be empty.", to))
+	}
+	to.reload(from.records(se.tx))
+	from.reload(nil)
+	from.partition, to.partition, to.lastRow = to.partition, from.partition, max(to.lastRow, from.lastRow)
 }
 
 // owned finds a user table that the session may alter.
@@ -101,6 +116,7 @@ func (s *Server) addTable(db *database, in *schema, name string) *table {
 	heap := &index{}
 	heap.clear()
 	t := &table{id: s.nextID(), name: name, db: db, schema: in, created: serverNow(), modified: serverNow(), indexes: []*index{heap}}
+	t.partition = t.id << 16
 	in.tables[fold(name)] = t
 	return t
 }

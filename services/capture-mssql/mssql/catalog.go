@@ -2,6 +2,7 @@ package mssql
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"braid/pkg/capture"
 	"braid/pkg/problem"
 	"braid/pkg/row"
+	"braid/pkg/spec"
 )
 
 // database is the connected database, as this login sees it.
@@ -34,7 +36,6 @@ type table struct {
 	capture.TableName
 	id      int
 	tracked bool
-	rows    int64
 }
 
 // userTables lists the tables on which the login has any permission. Names are
@@ -43,11 +44,10 @@ func (s *source) userTables(ctx context.Context) (map[capture.TableName]table, e
 	var t table
 	all := map[capture.TableName]table{}
 	return all, s.each(ctx, query(`
-		SELECT s.name, t.name, t.object_id, t.is_tracked_by_cdc,
-			ISNULL((SELECT SUM(p.rows) FROM sys.partitions p WHERE p.object_id = t.object_id AND p.index_id < 2), 0)
+		SELECT s.name, t.name, t.object_id, t.is_tracked_by_cdc
 		FROM sys.tables t JOIN sys.schemas s ON s.schema_id = t.schema_id
 		WHERE t.is_ms_shipped = 0`),
-		func() bool { all[t.TableName] = t; return true }, &t.Schema, &t.Name, &t.id, &t.tracked, &t.rows)
+		func() bool { all[t.TableName] = t; return true }, &t.Schema, &t.Name, &t.id, &t.tracked)
 }
 
 func (s *source) List(ctx context.Context) (names []capture.TableName, err error) {
@@ -179,11 +179,44 @@ func (s *source) Describe(ctx context.Context, names []capture.TableName) (map[c
 	return descriptions, nil
 }
 
+// storage counts a table's rows, and names where they are kept. ALTER TABLE ... SWITCH,
+// which is not captured, changes that name. So does a rebuild, which cannot be told from it.
+func (s *source) storage(ctx context.Context, t table) (name string, rows int64, err error) {
+	var id, count int64
+	hash := sha256.New()
+	err = s.each(ctx, query(`SELECT partition_id, ISNULL(rows, 0) FROM sys.partitions WHERE object_id = @p1 AND index_id < 2 ORDER BY partition_id`, t.id),
+		func() bool {
+			fmt.Fprintln(hash, id)
+			rows += count
+			return true
+		}, &id, &count)
+	return fmt.Sprintf("%d %.8x", t.id, hash.Sum(nil)), rows, err
+}
+
+// origin tells a column that was dropped and added again, or converted between types that Braid takes as one.
+func (c column) origin() string {
+	if c.typeName == "char" || c.typeName == "nchar" || c.typeName == "binary" { // these are padded to their length
+		return fmt.Sprint(c.id, " ", c.typeName, " ", c.length)
+	}
+	return fmt.Sprint(c.id, " ", c.typeName)
+}
+
 func (s *source) describe(ctx context.Context, t table, instances []instance) (capture.Description, error) {
-	d := capture.Description{Rows: t.rows, Unavailable: map[string]*problem.Error{}}
+	part, rows, err := s.storage(ctx, t)
+	d := capture.Description{Rows: rows, Parts: []string{part}, Origins: map[string]string{}, Unavailable: map[string]*problem.Error{}}
+	if err != nil {
+		return d, err
+	}
 	columns, err := s.columns(ctx, t.TableName)
 	if err != nil {
 		return d, err
+	}
+	if i := slices.IndexFunc(s.tables, func(other spec.Table) bool { return capture.NameOf(other) == t.TableName }); i >= 0 {
+		for _, c := range columns {
+			if row.Index(s.tables[i].Topic.Schema.Columns, c.name) >= 0 {
+				d.Origins[c.name] = c.origin()
+			}
+		}
 	}
 	_, ordinals, err := s.fullest(ctx, instances, columns)
 	if err != nil {

@@ -47,6 +47,8 @@ type column struct {
 	// Generated is "s" for stored, "v" for virtual, or empty.
 	Generated string
 	Readable  bool
+	// Altered is the transaction that last changed its definition.
+	Altered string
 }
 
 type leaf struct {
@@ -59,6 +61,8 @@ type leaf struct {
 	Identity []string
 	File     uint32
 	Rows     int64
+	// Attached lists the transactions that attached it, and the partitions above it.
+	Attached string
 }
 
 func (r *relation) name() capture.TableName { return capture.TableName{Schema: r.Schema, Name: r.Name} }
@@ -96,16 +100,16 @@ const relationsQuery = `
 	LEFT JOIN pg_index i ON indrelid = c.oid AND indisprimary`
 
 const columnsQuery = `
-	SELECT attrelid, attnum, attname, atttypid, atttypmod, attnotnull, attgenerated::text, coalesce(has_column_privilege(attrelid, attnum, 'SELECT'), false)
+	SELECT attrelid, attnum, attname, atttypid, atttypmod, attnotnull, attgenerated::text, coalesce(has_column_privilege(attrelid, attnum, 'SELECT'), false), xmin::text
 	FROM pg_attribute WHERE attrelid = ANY($1::oid[]) AND attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum`
 
 const leavesQuery = `
-	WITH RECURSIVE tree(root, oid) AS (
-		SELECT oid, oid FROM unnest($1::oid[]) oid
-		UNION ALL SELECT root, inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
+	WITH RECURSIVE tree(root, oid, attached) AS (
+		SELECT oid, oid, '' FROM unnest($1::oid[]) oid
+		UNION ALL SELECT root, inhrelid, attached || ' ' || pg_inherits.xmin::text FROM tree JOIN pg_inherits ON inhparent = tree.oid
 			JOIN pg_class c ON c.oid = inhrelid AND relispartition WHERE NOT inhdetachpending)
 	SELECT root, c.oid, nspname, relname, relkind = 'r' AND relpersistence = 'p', relreplident = 'f', ` + indexColumns + `, relfilenode,
-		greatest(reltuples::bigint, 0, CASE WHEN reltuples <= 0 THEN pg_stat_get_live_tuples(c.oid) END)
+		greatest(reltuples::bigint, 0, CASE WHEN reltuples <= 0 THEN pg_stat_get_live_tuples(c.oid) END), attached
 	FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
 	LEFT JOIN pg_index i ON indrelid = c.oid AND indisvalid AND indimmediate
 		AND (relreplident = 'd' AND indisprimary OR relreplident = 'i' AND indisreplident)
@@ -194,7 +198,8 @@ func (s *source) Describe(ctx context.Context, names []capture.TableName) (map[c
 			d.Rows += l.Rows
 		}
 		if i := slices.IndexFunc(s.Source.Tables, func(t spec.Table) bool { return capture.NameOf(t) == name }); i >= 0 {
-			d.Parts, d.Origins = s.parts(s.Source.Tables[i], r), r.origins(s.Source.Tables[i])
+			t := s.Source.Tables[i]
+			d.Parts, d.Origins, d.Stamp = s.parts(t, r), r.origins(t), r.stamp(t)
 		}
 		described[name] = d
 	}
@@ -232,6 +237,20 @@ func (r *relation) origins(t spec.Table) map[string]string {
 	return origins
 }
 
+// stamp shows an ALTER COLUMN ... TYPE that rewrote the table, which the log does not tell of.
+func (r *relation) stamp(t spec.Table) capture.Stamp {
+	definition, storage := sha256.New(), sha256.New()
+	for _, c := range r.columns {
+		if row.Index(t.Topic.Schema.Columns, c.Name) >= 0 {
+			fmt.Fprintln(definition, c.Altered)
+		}
+	}
+	for _, l := range r.leaves {
+		fmt.Fprintln(storage, l.File)
+	}
+	return capture.Stamp{Definition: fmt.Sprintf("%.8x", definition.Sum(nil)), Storage: fmt.Sprintf("%.8x", storage.Sum(nil))}
+}
+
 // parts names each leaf by its oid, and by a hash of what can hide its changes from the log.
 func (s *source) parts(t spec.Table, r *relation) []string {
 	// With a problem in the hash, capture starts over and SetUp reports it.
@@ -242,7 +261,7 @@ func (s *source) parts(t spec.Table, r *relation) []string {
 	}
 	var parts []string
 	for _, l := range r.leaves {
-		part := fmt.Sprintf("%d %x", l.OID, hash.Sum(nil)[:6])
+		part := fmt.Sprintf("%d %x%s", l.OID, hash.Sum(nil)[:6], l.Attached)
 		// Such a publication leaves out the TRUNCATE of one partition, which gives it a new file.
 		if r.Partitioned && r.published != nil && r.published.publication.ViaRoot {
 			part += fmt.Sprint(" ", l.File)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pglogrepl"
@@ -46,6 +47,9 @@ type decoder struct {
 	// began is told of each transaction.
 	began func(xid uint32)
 
+	// awaiting says that at.last must be the next transaction. repeated says that the open one was passed on whole before.
+	awaiting, repeated bool
+
 	inTransaction bool
 	source        format.Source
 	// seen counts the transaction's messages about rows.
@@ -76,7 +80,30 @@ func (d *decoder) add(c capture.Change) {
 	d.changes = append(d.changes, c)
 }
 
-// idleAt takes the server's word that it has sent every commit before lsn.
+// resume returns where to read from: early enough to see whether the server's
+// history, as far as a slot confirmed to there still has it, is the one that led to the position.
+func (d *decoder) resume(confirmed pglogrepl.LSN) pglogrepl.LSN {
+	if d.at.last.commit == 0 {
+		return d.at.lsn
+	}
+	d.awaiting = confirmed <= d.at.last.commit
+	return min(d.at.lsn, d.at.last.commit)
+}
+
+func (d *decoder) errOtherHistory() error {
+	return fmt.Errorf("%w: capture had read to %s, and the server's log now has other transactions before that", capture.ErrRewound, max(d.at.lsn, d.at.last.commit))
+}
+
+// keepalive takes the server's word that it has sent every commit before lsn, unless one is missing.
+func (d *decoder) keepalive(lsn pglogrepl.LSN) error {
+	if d.awaiting && lsn > d.at.last.commit {
+		return d.errOtherHistory()
+	}
+	d.idleAt(lsn)
+	return nil
+}
+
+// idleAt moves the position past every commit before lsn.
 func (d *decoder) idleAt(lsn pglogrepl.LSN) {
 	if d.inTransaction || lsn <= d.at.lsn {
 		return
@@ -97,6 +124,11 @@ func (d *decoder) decode(ctx context.Context, lsn pglogrepl.LSN, message []byte)
 	switch kind := in.byte(); kind {
 	case 'B':
 		commit, micros, xid := in.uint64(), in.uint64(), in.uint32()
+		this := witness{pglogrepl.LSN(commit), micros}
+		if d.repeated = this.commit < d.at.lsn; (d.awaiting || d.repeated) && this != d.at.last {
+			return d.errOtherHistory()
+		}
+		d.at.last, d.awaiting = this, false
 		d.source = format.Source{CommitLSN: int64(commit), Nanos: (int64(micros) + epoch*1e6) * 1e3, TxID: int64(xid)}
 		d.inTransaction, d.seen = true, 0
 		d.began(xid)
@@ -108,7 +140,7 @@ func (d *decoder) decode(ctx context.Context, lsn pglogrepl.LSN, message []byte)
 		return d.relation(ctx, in)
 	case 'I', 'U', 'D', 'T':
 		commit := pglogrepl.LSN(d.source.CommitLSN)
-		if d.seen++; commit == d.at.commit && d.seen <= d.at.done {
+		if d.seen++; d.repeated || commit == d.at.commit && d.seen <= d.at.done {
 			return nil
 		}
 		d.source.LSN = int64(lsn)

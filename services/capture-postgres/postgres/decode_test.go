@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -101,12 +102,34 @@ func TestDecodeAndResumeAfterEachChange(t *testing.T) {
 			t.Fatal(err)
 		}
 		if i == len(changes)-1 {
-			if at != (position{lsn: 120}) {
+			if at != (position{lsn: 120, last: witness{commit: 100}}) {
 				t.Errorf("the transaction ends at %+v", at)
 			}
 		} else if _, rest := decodeFrom(t, at); at.lsn != 10 || !slices.Equal(rest, want[i+1:]) {
 			t.Errorf("from %+v: got %q", at, rest)
 		}
+	}
+}
+
+func TestAnotherHistoryIsNoticed(t *testing.T) {
+	at := position{lsn: 150, last: witness{commit: 100}}
+	if _, repeated := decodeFrom(t, at); len(repeated) > 0 {
+		t.Errorf("the last transaction is passed on again: %q", repeated)
+	}
+	for _, c := range []struct {
+		confirmed      pglogrepl.LSN
+		commit, micros uint64
+		rewound        bool
+	}{{100, 100, 0, false}, {100, 100, 1, true}, {100, 160, 0, true}, {120, 130, 0, true}, {120, 150, 0, false}} {
+		d := newDecoder(at, itemsCatalog{}, func(uint32) {})
+		d.resume(c.confirmed)
+		if err := d.decode(t.Context(), 50, message('B', c.commit, c.micros, uint32(9))); errors.Is(err, capture.ErrRewound) != c.rewound {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+	d := newDecoder(at, itemsCatalog{}, nil)
+	if d.resume(90) != 100 || d.keepalive(100) != nil || !errors.Is(d.keepalive(101), capture.ErrRewound) {
+		t.Error("a missing transaction goes unnoticed")
 	}
 }
 

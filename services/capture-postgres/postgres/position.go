@@ -23,22 +23,37 @@ type position struct {
 	done   uint64
 	// timeline is that of the server which gave the position, or 0 before any has.
 	timeline uint32
+	// last is the newest transaction that the log has begun to give, or zero.
+	last witness
+	// published is a hash of the names of the publications that gave it.
+	published uint32
 }
 
-const positionSize = 28
+// witness names a transaction. A server that was restored from a copy of its
+// folder keeps its timeline, and shows its other history only by what it sends.
+type witness struct {
+	commit pglogrepl.LSN
+	micros uint64
+}
+
+const positionSize = 48
 
 func (p position) appendTo(dst []byte) []byte {
-	for _, n := range [...]uint64{uint64(p.lsn), uint64(p.commit), p.done} {
+	for _, n := range [...]uint64{uint64(p.lsn), uint64(p.commit), p.done, uint64(p.last.commit), p.last.micros} {
 		dst = binary.BigEndian.AppendUint64(dst, n)
 	}
-	return binary.BigEndian.AppendUint32(dst, p.timeline)
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(dst, p.timeline), p.published)
 }
 
 func parsePosition(b capture.Position) (position, error) {
 	if len(b) != positionSize {
 		return position{}, errors.New("the stored position is not one of PostgreSQL's")
 	}
-	return position{lsnOf(b), lsnOf(b[8:]), binary.BigEndian.Uint64(b[16:]), binary.BigEndian.Uint32(b[24:])}, nil
+	return position{
+		lsn: lsnOf(b), commit: lsnOf(b[8:]), done: binary.BigEndian.Uint64(b[16:]),
+		last:     witness{lsnOf(b[24:]), binary.BigEndian.Uint64(b[32:])},
+		timeline: binary.BigEndian.Uint32(b[40:]), published: binary.BigEndian.Uint32(b[44:]),
+	}, nil
 }
 
 func lsnOf(b []byte) pglogrepl.LSN { return pglogrepl.LSN(binary.BigEndian.Uint64(b)) }
@@ -59,7 +74,7 @@ func checkHistory(ctx context.Context, conn *pgconn.PgConn, at position) (uint32
 			end = endOfTimeline(string(history.Content), at.timeline)
 		}
 	}
-	if reached := max(at.lsn, at.commit); reached > end {
+	if reached := max(at.lsn, at.commit, at.last.commit); reached > end {
 		return 0, fmt.Errorf("%w: capture had read to %s on timeline %d, and the server, now on timeline %d, has that log only to %s",
 			capture.ErrRewound, reached, at.timeline, timeline, end)
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"net"
 	"sync"
@@ -38,6 +39,10 @@ type stream struct {
 	in      *bufio.Reader
 	header  [5]byte
 	decoder *decoder
+	// opened is the position that the stream began with, and compared says that the server has
+	// gone over its log up to there. Moving the slot sooner could hide a restore from the next reader.
+	opened   pglogrepl.LSN
+	compared atomic.Bool
 	// acknowledged is the only position that the server is ever told.
 	acknowledged atomic.Uint64
 	closing      chan struct{}
@@ -76,8 +81,13 @@ func (s *source) Stream(ctx context.Context, from capture.Position) (_ capture.S
 	if at.timeline, err = checkHistory(ctx, conn, at); err != nil {
 		return nil, err
 	}
-	if err := s.checkSlot(ctx, at); err != nil {
+	confirmed, err := s.checkSlot(ctx, at)
+	if err != nil {
 		return nil, err
+	}
+	// Other publications give other transactions.
+	if published := crc32.ChecksumIEEE([]byte(quoteAll(s.publications()))); published != at.published {
+		at.last, at.published = witness{}, published
 	}
 	relations, err := s.loadCaptured(ctx)
 	if err != nil {
@@ -90,10 +100,10 @@ func (s *source) Stream(ctx context.Context, from capture.Position) (_ capture.S
 	if err != nil {
 		return nil, err
 	}
-	st := &stream{source: s, conn: taken.Conn, closing: make(chan struct{})}
+	st := &stream{source: s, conn: taken.Conn, opened: at.lsn, closing: make(chan struct{})}
 	st.in = bufio.NewReaderSize(patientReader{taken.Conn}, 64<<10)
 	st.decoder = newDecoder(at, &layouts{s, relations}, s.streamed.add)
-	if err := st.start(ctx, at.lsn); err != nil {
+	if err := st.start(ctx, st.decoder.resume(confirmed)); err != nil {
 		st.conn.Close()
 		return nil, fmt.Errorf("start reading slot %s: %w", s.slotName(), err)
 	}
@@ -103,18 +113,19 @@ func (s *source) Stream(ctx context.Context, from capture.Position) (_ capture.S
 }
 
 // checkSlot frees the slot, and makes sure that it reaches back to a position. The server would start later without a word.
-func (s *source) checkSlot(ctx context.Context, at position) error {
-	switch found, err := s.takeSlot(ctx, s.slotName()); {
+func (s *source) checkSlot(ctx context.Context, at position) (confirmed pglogrepl.LSN, err error) {
+	found, err := s.takeSlot(ctx, s.slotName())
+	switch {
 	case err != nil:
-		return err
+		return 0, err
 	case found == nil || !found.Ours:
-		return fmt.Errorf("%w: slot %s is gone", capture.ErrLost, s.slotName())
+		return 0, fmt.Errorf("%w: slot %s is gone", capture.ErrLost, s.slotName())
 	case found.Invalid:
-		return fmt.Errorf("%w: the server has invalidated slot %s", capture.ErrLost, s.slotName())
+		return 0, fmt.Errorf("%w: the server has invalidated slot %s", capture.ErrLost, s.slotName())
 	case found.Confirmed > at.lsn:
-		return fmt.Errorf("%w: slot %s has moved on to %s, past %s", capture.ErrLost, s.slotName(), found.Confirmed, at.lsn)
+		return 0, fmt.Errorf("%w: slot %s has moved on to %s, past %s", capture.ErrLost, s.slotName(), found.Confirmed, at.lsn)
 	}
-	return nil
+	return found.Confirmed, nil
 }
 
 // patientReader fails when the server has been silent for longer than it can be.
@@ -196,7 +207,10 @@ func (s *stream) Next(ctx context.Context) ([]capture.Change, error) {
 			err = d.decode(ctx, lsnOf(body[1:]), body[25:])
 			more = d.inTransaction
 		case len(body) == 18 && body[0] == 'k':
-			d.idleAt(lsnOf(body[1:]))
+			sent := lsnOf(body[1:])
+			if err = d.keepalive(sent); err == nil && sent >= s.opened {
+				s.compared.Store(true)
+			}
 		default:
 			err = errMalformed
 		}
@@ -221,9 +235,12 @@ func (s *stream) keepReporting() {
 		case <-s.closing:
 			closing = true
 		}
-		status := []byte{'r'}
+		status, stored := []byte{'r'}, s.acknowledged.Load()
+		if stored <= uint64(s.opened) && !s.compared.Load() {
+			stored = 0
+		}
 		for range 3 { // written, flushed, applied
-			status = binary.BigEndian.AppendUint64(status, s.acknowledged.Load())
+			status = binary.BigEndian.AppendUint64(status, stored)
 		}
 		status = binary.BigEndian.AppendUint64(status, uint64(time.Now().UnixMicro()-epoch*1e6))
 		// The reply shows that the server lives, and how far its log has got.
