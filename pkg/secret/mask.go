@@ -22,8 +22,8 @@ var (
 	// wholeValue is a parameter's value that is a reference and no more.
 	wholeValue = regexp.MustCompile(`^\$\{BRAID_SECRET_\w+\}(?:$|[&; ])`)
 	port       = regexp.MustCompile(`^(?:\d*|\$\{BRAID_SECRET_\w+\})(?:$|[/,?;])`)
-	// queryValue is a parameter of a URL whose value has an @, as a user's name may.
-	queryValue = regexp.MustCompile(`[?&][\w +%]+=[^&]*`)
+	// queryValue is a parameter of a URL whose value may well have an @, as a user's name may.
+	queryValue = regexp.MustCompile(`(?i)[?&][\w +%]*(?:user|id|name|password|pwd|spn|properties)=[^&]*`)
 )
 
 // span is the bytes of a text from start up to end.

@@ -32,7 +32,7 @@ func TestMask(t *testing.T) {
 
 func TestPasswordThatWouldBeTakenForAHostIsRefused(t *testing.T) {
 	for written, refused := range map[string]bool{
-		"postgres://u:one@two/three@h/db": true, "postgres://u:12/three@h/db": true, "mongodb://u:12?three@h": true,
+		"postgres://u:one@two/three@h/db": true, "postgres://u:12/three@h/db": true, "mongodb://u:12?x=three@h": true,
 		"sqlserver://u:12#three@h": true, "postgres://postgres://u:three@h/db": true,
 		"postgres://u:one@two@h/db": false, "postgres://h:5432/db?user=ann@corp": false, "postgres://u:one%2Ftwo@h/db": false,
 	} {
