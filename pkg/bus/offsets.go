@@ -6,20 +6,38 @@ import (
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"braid/pkg/problem"
 )
+
+// hangsAfter leaves a transaction time to expire, and the broker ten seconds to notice.
+const hangsAfter = 3 * timeout
 
 // Ends returns the partitions' high watermarks. Everything that was committed
 // before the call lies below them, even behind a transaction that is still open.
 func (c *Cluster) Ends(ctx context.Context, partitions ...Partition) (Offsets, error) {
-	return c.listOffsets(ctx, kafka.LatestOffsetSpec, partitions)
+	return c.listOffsets(ctx, kafka.LatestOffsetSpec, kafka.IsolationLevelReadUncommitted, partitions)
 }
 
 // Starts returns the offsets below which the partitions' records have expired.
 func (c *Cluster) Starts(ctx context.Context, partitions ...Partition) (Offsets, error) {
-	return c.listOffsets(ctx, kafka.EarliestOffsetSpec, partitions)
+	return c.listOffsets(ctx, kafka.EarliestOffsetSpec, kafka.IsolationLevelReadUncommitted, partitions)
 }
 
-func (c *Cluster) listOffsets(ctx context.Context, which kafka.OffsetSpec, partitions []Partition) (Offsets, error) {
+// checkHanging returns a problem if a transaction is still open below ends, which were taken longer ago than one may last.
+// Braid does not abort it: its writer may have been told that it committed.
+func (c *Cluster) checkHanging(ctx context.Context, ends Offsets) error {
+	stable, err := c.listOffsets(ctx, kafka.LatestOffsetSpec, kafka.IsolationLevelReadCommitted, ends.Partitions())
+	for p, offset := range stable {
+		if offset < ends[p] {
+			return problem.New("kafka.hanging_transaction", "a transaction has been open for over %s in topic %s, and hides the records behind it", hangsAfter, p.Topic).
+				WithFix("list it with `kafka-transactions.sh find-hanging`, end it with `kafka-transactions.sh abort`, then run `braid verify --repair`")
+		}
+	}
+	return err
+}
+
+func (c *Cluster) listOffsets(ctx context.Context, which kafka.OffsetSpec, isolation kafka.IsolationLevel, partitions []Partition) (Offsets, error) {
 	if len(partitions) == 0 {
 		return Offsets{}, nil
 	}
@@ -34,7 +52,7 @@ func (c *Cluster) listOffsets(ctx context.Context, which kafka.OffsetSpec, parti
 	// A new partition has no leader for a moment.
 	for deadline := time.Now().Add(timeout / 4); ; {
 		ends, err := call(ctx, c, "read offsets", func(ctx context.Context) (Offsets, error) {
-			result, err := c.admin.ListOffsets(ctx, request, requestTimeout, kafka.SetAdminIsolationLevel(kafka.IsolationLevelReadUncommitted))
+			result, err := c.admin.ListOffsets(ctx, request, requestTimeout, kafka.SetAdminIsolationLevel(isolation))
 			ends := Offsets{}
 			for tp, info := range result.ResultInfos {
 				if info.Error.Code() != kafka.ErrNoError {

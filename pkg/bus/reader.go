@@ -147,9 +147,15 @@ func (c *Cluster) ReadToEnd(ctx context.Context, from Offsets, each func([]Recor
 		return nil, err
 	}
 	defer r.Close()
-	for r.position.Behind(ends) > 0 {
+	for checked := time.Now(); r.position.Behind(ends) > 0; {
 		if err := ctx.Err(); err != nil {
 			return nil, err
+		}
+		if len(r.batch) == 0 && time.Since(checked) > hangsAfter {
+			if err := c.checkHanging(ctx, ends); err != nil {
+				return nil, err
+			}
+			checked = time.Now()
 		}
 		batch, err := r.Poll(100*time.Millisecond, Limit{Records: 10_000, Bytes: 4 << 20})
 		if err != nil {

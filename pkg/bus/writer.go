@@ -11,6 +11,9 @@ import (
 	"braid/pkg/problem"
 )
 
+// commitWithin ends a wait that the client would keep up for ever. The broker has given the transaction up by then.
+const commitWithin = 2 * timeout
+
 // Writer writes records in transactions, each of which must end within a few
 // seconds. It serves one goroutine.
 type Writer struct {
@@ -112,8 +115,9 @@ func (w *Writer) Commit() error {
 	if !w.open {
 		return nil
 	}
-	// No deadline: the client has its own, and another would put it out of step with the broker.
-	if err := w.producer.CommitTransaction(context.Background()); err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), commitWithin)
+	defer cancel()
+	if err := w.producer.CommitTransaction(ctx); err != nil {
 		return commitError(err)
 	}
 	w.open = false
@@ -130,7 +134,9 @@ func (w *Writer) CommitAs(lease *Lease, consumed Offsets, note string) error {
 	for i := range list {
 		list[i].Metadata = &note
 	}
-	if err := w.producer.SendOffsetsToTransaction(context.Background(), list, lease.generation); err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), commitWithin)
+	defer cancel()
+	if err := w.producer.SendOffsetsToTransaction(ctx, list, lease.generation); err != nil {
 		return commitError(err)
 	}
 	return w.Commit()

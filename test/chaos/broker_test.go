@@ -3,6 +3,7 @@ package chaos
 import (
 	"testing"
 
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/stretchr/testify/require"
 
 	"braid/pkg/bus"
@@ -27,4 +28,32 @@ func TestQuietTopicIsReadableAfterItsLeaderChanges(t *testing.T) {
 	servers.Server(stack.Kafka).Kill()
 	servers.Server(stack.Kafka).Start()
 	harness.Eventually(t, readEnd)
+}
+
+// To a reader, a transaction whose markers the broker has lost is one that stays open.
+func TestHangingTransactionIsReported(t *testing.T) {
+	t.Parallel()
+	servers := harness.Shared(t)
+	topic := servers.TopicPrefix()
+	servers.MakeTopic(topic, 1, "delete")
+	producer, err := kafka.NewProducer(&kafka.ConfigMap{
+		"bootstrap.servers": servers.KafkaBrokers, "transactional.id": topic, "transaction.timeout.ms": 300_000, "go.delivery.reports": false,
+	})
+	require.NoError(t, err)
+	defer producer.Close()
+	require.NoError(t, producer.InitTransactions(t.Context()))
+	require.NoError(t, producer.BeginTransaction())
+	require.NoError(t, producer.Produce(&kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &topic}}, nil))
+	producer.Flush(int(patience.Milliseconds()))
+
+	cluster, err := bus.Connect(bus.Config{Brokers: servers.KafkaBrokers})
+	require.NoError(t, err)
+	defer cluster.Close()
+	read := func() error {
+		_, err := cluster.ReadToEnd(t.Context(), bus.Start(topic, 0), func([]bus.Record) error { return nil })
+		return err
+	}
+	require.ErrorContains(t, read(), "a transaction has been open for over 30s in topic "+topic)
+	require.NoError(t, producer.AbortTransaction(t.Context()))
+	require.NoError(t, read())
 }

@@ -27,7 +27,8 @@ var (
 	seed         = flag.Uint64("seed", 1, "decides the faults and the writes")
 	faultCount   = flag.Int("faults", 12, "how many faults to inject")
 	takeoverTime = flag.Duration("takeover", 0, "fail if a standby takes longer than this to take over")
-	logFolder    = flag.String("logs", "", "a folder in which to keep the replicas' logs")
+	repeatRound  = flag.Int("round", 0, "play only this round of the schedule, twenty times")
+	logFolder    = flag.String("logs", "", "a folder in which to keep the replicas' and servers' logs")
 )
 
 // campaign is a world on servers of its own, behind proxies, with two replicas of each service.
@@ -46,7 +47,11 @@ func TestCampaign(t *testing.T) {
 	began := time.Now()
 	stop := c.write(5)
 	var outcomes []outcome
-	for i, r := range schedule(*seed, *faultCount) {
+	rounds := schedule(*seed, *faultCount)
+	if *repeatRound > 0 {
+		rounds = slices.Repeat(rounds[*repeatRound-1:*repeatRound], 20)
+	}
+	for i, r := range rounds {
 		c.awaitSteady()
 		start, played := time.Now(), c.play(r)
 		outcomes = append(outcomes, played...)
@@ -57,7 +62,7 @@ func TestCampaign(t *testing.T) {
 	}
 	c.awaitSteady()
 	stop()
-	t.Logf("seed %d, %d faults in %s\n%s", *seed, *faultCount, time.Since(began).Round(time.Second), report(outcomes))
+	t.Logf("seed %d, %d faults in %s\n%s", *seed, len(outcomes), time.Since(began).Round(time.Second), report(outcomes))
 	c.Wait(c.Name)
 	c.judgeSinks()
 	c.judgeWrites(bson.Timestamp{T: uint32(began.Unix())}, c.judgeTopics())
@@ -97,9 +102,15 @@ func (c *campaign) keepLogs() {
 		return
 	}
 	require.NoError(c.t, os.MkdirAll(*logFolder, 0o755))
+	keep := func(name string, p *harness.Process) {
+		require.NoError(c.t, os.WriteFile(filepath.Join(*logFolder, name+".log"), []byte(p.Log()), 0o644))
+	}
+	for name, server := range c.servers {
+		keep(name, server)
+	}
 	for service, replicas := range c.replicas {
 		for i, replica := range replicas {
-			require.NoError(c.t, os.WriteFile(filepath.Join(*logFolder, fmt.Sprintf("%s-%d.log", service, i+1)), []byte(replica.Log()), 0o644))
+			keep(fmt.Sprint(service, "-", i+1), &replica.Process)
 		}
 	}
 }

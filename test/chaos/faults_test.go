@@ -73,11 +73,17 @@ var kinds = []*kind{
 	}},
 	{name: "restart", weight: 5, targets: []string{stack.Kafka, stack.Postgres, stack.Postgres, stack.Mongo}, lasts: brief, inject: func(c *campaign, f fault) func() {
 		server := c.servers[f.target]
-		// A clean stop of MongoDB waits a quarter of a minute for its clients.
-		if f.choice%2 == 0 || f.target == stack.Mongo {
-			server.Kill()
-		} else {
+		switch {
+		case f.target == stack.Kafka:
+			// A lone broker loses the markers of transactions that end while it stops, or
+			// starts after a kill: see docs/faults.md. This leaves them open instead.
+			defer c.proxies[f.target].Stall("")()
+			time.Sleep(time.Second)
 			server.Stop()
+		case f.target == stack.Postgres && f.choice%2 == 1:
+			server.Stop()
+		default:
+			server.Kill()
 		}
 		return server.Start
 	}},

@@ -38,8 +38,8 @@ func assertFlat(t *testing.T, quarter, whole peaks) {
 	}
 }
 
-func plainWorld(t *testing.T, private ...string) *world {
-	w := newWorld(t, harness.Private(t, private...), *seed)
+func plainWorld(t *testing.T) *world {
+	w := newWorld(t, harness.Private(t, servers...), *seed)
 	w.start(w.store.URL, w.crm.URL, w.target.URL)
 	w.peaks("after the first load")
 	return w
@@ -50,7 +50,7 @@ func TestMemoryInAHugeTransaction(t *testing.T) {
 		t.Skip("run 'make chaos-memory'")
 	}
 	t.Parallel()
-	w := plainWorld(t, stack.Postgres, stack.MSSQL)
+	w := plainWorld(t)
 	from := 2 * childIDs
 	insert := func(rows int) peaks {
 		const statement = "INSERT INTO children SELECT value, 1, value %% 50000, value %% 100 FROM generate_series(%d, %d)"
@@ -72,7 +72,7 @@ func TestMemoryInAnOutage(t *testing.T) {
 	for _, down := range []string{stack.Mongo, stack.MongoSink} {
 		t.Run(down, func(t *testing.T) {
 			t.Parallel()
-			w := plainWorld(t, stack.Mongo)
+			w := plainWorld(t)
 			process := &w.Service(stack.MongoSink).Process
 			if down == stack.Mongo {
 				process = w.Servers.Server(down)
@@ -85,9 +85,10 @@ func TestMemoryInAnOutage(t *testing.T) {
 			time.Sleep(*outage - *outage/4)
 			assertFlat(t, quarter, w.peaks("at the end of the outage"))
 			process.Start()
-			t.Logf("fresh again after %.1f s", w.awaitFresh().Seconds())
 			stop()
-			w.Wait(w.Name)
+			began := time.Now()
+			w.MustBraid("wait", w.Name, "--timeout", "9m")
+			t.Logf("caught up in %s", time.Since(began).Round(time.Second))
 			w.peaks("after catching up")
 			w.judgeSinks()
 			w.judgeTopics()
