@@ -34,7 +34,7 @@ func AppendText(dst []byte, v Value) []byte {
 	case Int16, Int32, Int64:
 		return strconv.AppendInt(dst, v.n, 10)
 	case Float32:
-		return appendFloat(dst, v.Float(), 32, 1e6)
+		return appendFloat(dst, float64(float32(v.Float())), 32, 1e6) // a damaged record may hold a wider value
 	case Float64:
 		return appendFloat(dst, v.Float(), 64, 1e15)
 	case Decimal:
