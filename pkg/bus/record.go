@@ -7,7 +7,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// ByKey, as a partition's ID, lets Java's partitioner choose.
+// ByKey is the partition ID that lets Java's partitioner choose.
 const ByKey = kafka.PartitionAny
 
 const traceHeader = "traceparent"

@@ -69,9 +69,9 @@ func (e *Engine) render(p *pending, r *record, out Output) {
 	if failure == nil {
 		slices.SortFunc(d.outputs, compareOutputs)
 		e.value = mergeOutputs(e.value[:0], r.outputs, d.outputs, func(was, now output, _ bool) output {
-			switch {
-			case now.hash == was.hash:
-			case now.hash == absent:
+			switch now.hash {
+			case was.hash:
+			case absent:
 				out.Delete(d.decode(was.key), p.trace)
 			default:
 				if err := out.Put(d.decode(now.key), d.decode(now.value), p.trace); err != nil {
