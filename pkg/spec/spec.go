@@ -28,10 +28,13 @@ const (
 
 // The kinds of source and sink.
 const (
-	Postgres = "postgres"
-	MSSQL    = "mssql"
-	Kafka    = "kafka"
-	Mongo    = "mongo"
+	Postgres  = "postgres"
+	MSSQL     = "mssql"
+	Kafka     = "kafka"
+	Mongo     = "mongo"
+	MySQL     = "mysql"
+	StarRocks = "starrocks"
+	File      = "file"
 )
 
 // Pipeline is one applied pipeline file.
@@ -118,20 +121,6 @@ type Stage struct {
 	Inputs []string `json:"inputs"`
 	// Output's Generation is the stage's fingerprint.
 	Output Topic `json:"output"`
-}
-
-// Sink is a target that is kept equal to a topic.
-type Sink struct {
-	Name       string            `json:"name"`
-	Kind       string            `json:"kind"`
-	From       string            `json:"from"`
-	Connection secret.Connection `json:"connection"`
-	Database   string            `json:"database,omitempty"`
-	Collection string            `json:"collection,omitempty"`
-	// Adopt allows taking over a target that holds data which Braid did not write.
-	Adopt bool `json:"adopt,omitempty"`
-	// DropSubMilliseconds leaves out the _braid field that holds a timestamp's finer digits.
-	DropSubMilliseconds bool `json:"drop_sub_milliseconds,omitempty"`
 }
 
 // Topics returns every topic of the pipeline's tables and views.

@@ -26,9 +26,6 @@ func (v View) Unit(stage int) Unit {
 	return Unit{"view." + v.Name + "." + v.Stages[stage].Output.Generation, Joiner}
 }
 
-// Unit returns the unit that writes the sink.
-func (s Sink) Unit() Unit { return Unit{"sink." + s.Name, s.Kind + "-sink"} }
-
 // Units returns all the pipeline's units, each after those that feed it.
 func (p *Pipeline) Units() []Unit {
 	var units []Unit

@@ -83,7 +83,7 @@ func newCampaign(t *testing.T) *campaign {
 		proxies:  map[string]*harness.Proxy{stack.Kafka: brokerProxy},
 		replicas: map[string][]*harness.Replica{},
 	}
-	for _, service := range stack.Services {
+	for _, service := range stack.Basic {
 		c.replicas[service] = []*harness.Replica{c.Service(service), c.AddReplica(service)}
 	}
 	t.Cleanup(c.keepLogs)

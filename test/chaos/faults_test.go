@@ -42,7 +42,7 @@ var (
 )
 
 var kinds = []*kind{
-	{name: "kill -9", weight: 20, targets: stack.Services, lasts: brief, removes: true, inject: func(c *campaign, f fault) func() {
+	{name: "kill -9", weight: 20, targets: stack.Basic, lasts: brief, removes: true, inject: func(c *campaign, f fault) func() {
 		replica := c.busy(f)
 		replica.Kill()
 		return replica.Start

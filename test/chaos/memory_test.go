@@ -22,7 +22,7 @@ type peaks map[string]int64
 
 func (w *world) peaks(when string) peaks {
 	p := peaks{}
-	for _, service := range stack.Services {
+	for _, service := range stack.Basic {
 		if replica := w.Service(service); replica.Pid() != 0 {
 			p[service] = replica.PeakRSS() >> 20
 		}

@@ -79,7 +79,7 @@ func TestKilledServicesLoseAndRepeatNothing(t *testing.T) {
 	topics := map[string]int{".crm.dbo.Orders": orders, ".crm.dbo.Customers": s.Customers(), ".store.public.products": s.Products()}
 
 	// During the first load: each service once before any document exists, and once while they arrive.
-	for _, service := range stack.Services {
+	for _, service := range stack.Basic {
 		crash(s, service)
 	}
 	harness.Eventually(t, func() error {
@@ -88,7 +88,7 @@ func TestKilledServicesLoseAndRepeatNothing(t *testing.T) {
 		}
 		return nil
 	})
-	for _, service := range stack.Services {
+	for _, service := range stack.Basic {
 		crash(s, service)
 	}
 	s.Settle()
@@ -125,7 +125,7 @@ func TestKilledServicesLoseAndRepeatNothing(t *testing.T) {
 			topics[".store.public.products"]++
 		}
 	}()
-	for _, service := range stack.Services {
+	for _, service := range stack.Basic {
 		crash(s, service)
 		s.Settle()
 	}

@@ -51,20 +51,20 @@ func Env(settings ...string) Option {
 	return func(d *Deployment) { d.env = append(d.env, settings...) }
 }
 
-// Deploy starts one replica of each service beside the shared servers.
+// Deploy starts one replica of each basic service beside the shared servers.
 func Deploy(t testing.TB, options ...Option) *Deployment {
 	t.Helper()
 	return Shared(t).Deploy(options...)
 }
 
-// Deploy starts one replica of each service, and returns once all are serving.
+// Deploy starts one replica of each basic service, and returns once all are serving.
 // If the test fails, it shows the end of their logs.
 func (s *Servers) Deploy(options ...Option) *Deployment {
 	s.t.Helper()
 	name := s.TopicPrefix()
 	d := &Deployment{
 		Name: name, Prefix: "_" + name, Key: rand.Text() + rand.Text(), Servers: s,
-		t: s.t, dir: s.t.TempDir(), services: stack.Services, replicas: map[string][]*Replica{},
+		t: s.t, dir: s.t.TempDir(), services: stack.Basic, replicas: map[string][]*Replica{},
 	}
 	for _, option := range options {
 		option(d)

@@ -82,7 +82,7 @@ func Shared(t testing.TB) *Servers {
 	return &Servers{Addresses: a, t: t}
 }
 
-// Private starts the named servers (stack.Kafka, stack.Postgres, stack.Mongo,
+// Private starts the named servers (stack.Kafka, stack.Postgres, stack.Mongo, stack.MySQL,
 // stack.MSSQL) for this test alone, which may restart them. The others stay the shared ones.
 func Private(t testing.TB, names ...string) *Servers {
 	t.Helper()
@@ -101,6 +101,8 @@ func Private(t testing.TB, names ...string) *Servers {
 			s.PostgresURL = own.PostgresURL
 		case stack.Mongo:
 			s.MongoURL = own.MongoURL
+		case stack.MySQL:
+			s.MySQLURL = own.MySQLURL
 		case stack.MSSQL:
 			s.private.Bin = filepath.Dir(Binary(t, stack.MSSQL))
 			s.MSSQLURL, s.SimulatorURL = own.MSSQLURL, own.SimulatorURL

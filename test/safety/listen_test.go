@@ -29,7 +29,7 @@ func everywhere(address string) string {
 
 func TestNothingListensBeyondLoopbackUnguarded(t *testing.T) {
 	d := servers(t).Deploy(harness.Only())
-	for _, service := range stack.Services {
+	for _, service := range stack.Basic {
 		r := d.NewReplica(service)
 		expect(t, r.Run([]string{"BRAID_LISTEN=" + everywhere(r.Addr)}), 1, "config.exposed", "BRAID_LISTEN", "BRAID_TOKEN")
 	}
@@ -61,7 +61,7 @@ func TestEveryCallButHealthNeedsTheToken(t *testing.T) {
 	})
 	methods = append(methods, "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
 	guarded := map[string]bool{}
-	for _, service := range stack.Services {
+	for _, service := range stack.Basic {
 		r := d.NewReplica(service)
 		r.SetEnv("BRAID_LISTEN="+everywhere(r.Addr), "BRAID_ADVERTISE="+r.Addr, "BRAID_REGISTRY_LISTEN="+everywhere(d.RegistryURL))
 		r.Start() // which asks for its health with no token

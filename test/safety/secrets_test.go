@@ -69,7 +69,7 @@ func (e *evidence) places(text string) (places []string) {
 
 // addServices takes each service's own status, stops it so that it sends its traces, and takes its log and files.
 func (e *evidence) addServices(t *testing.T, d *harness.Deployment, security rpc.Security) {
-	for _, service := range stack.Services[1:] {
+	for _, service := range stack.Basic[1:] {
 		conn, err := security.Dial(d.Service(service).Addr)
 		require.NoError(t, err)
 		units, err := api.NewStageServiceClient(conn).ListUnits(t.Context(), &api.ListUnitsRequest{})
@@ -77,7 +77,7 @@ func (e *evidence) addServices(t *testing.T, d *harness.Deployment, security rpc
 		e.add("replies", units.String())
 		conn.Close()
 	}
-	for _, service := range stack.Services {
+	for _, service := range stack.Basic {
 		r := d.Service(service)
 		r.Stop()
 		e.add("log of "+service, r.Log())
@@ -170,7 +170,7 @@ func TestPlantedSecretsShowNowhere(t *testing.T) {
 	}
 	d := s.Deploy(harness.Only(), harness.Env(settings...))
 	var replicas []*harness.Replica
-	for _, service := range stack.Services {
+	for _, service := range stack.Basic {
 		replicas = append(replicas, d.NewReplica(service))
 	}
 	d.StartWithTLS(replicas...)

@@ -18,8 +18,12 @@ type Addresses struct {
 	MSSQLURL     string
 	// SimulatorURL equals MSSQLURL when that is the simulator, and is otherwise empty.
 	SimulatorURL string
-	JaegerURL    string
-	OTLPEndpoint string
+	MySQLURL     string
+	StarRocksURL string
+	// StarRocksSimulatorURL is to StarRocksURL as SimulatorURL is to MSSQLURL.
+	StarRocksSimulatorURL string
+	JaegerURL             string
+	OTLPEndpoint          string
 }
 
 type variable struct {
@@ -34,6 +38,9 @@ func (a *Addresses) variables() []variable {
 		{"MONGO_URL", &a.MongoURL},
 		{"MSSQL_URL", &a.MSSQLURL},
 		{"BRAID_SIMULATOR_URL", &a.SimulatorURL},
+		{"MYSQL_URL", &a.MySQLURL},
+		{"STARROCKS_URL", &a.StarRocksURL},
+		{"BRAID_STARROCKS_SIMULATOR_URL", &a.StarRocksSimulatorURL},
 		{"JAEGER_URL", &a.JaegerURL},
 		{"BRAID_OTLP_URL", &a.OTLPEndpoint},
 	}
@@ -58,17 +65,22 @@ func (s *Stack) Addresses() Addresses {
 		PostgresURL:  s.postgresURL(postgresDatabase),
 		MongoURL:     "mongodb://" + s.addr(Mongo) + "/?replicaSet=rs0",
 		MSSQLURL:     s.RealMSSQL,
+		MySQLURL:     s.mysqlURL(),
+		StarRocksURL: s.RealStarRocks,
 		JaegerURL:    "http://" + s.addr(Jaeger),
 		OTLPEndpoint: "http://" + s.addr(TraceRelay),
 	}
 	if s.RealMSSQL == "" {
 		a.MSSQLURL, a.SimulatorURL = s.simulatorURL(), s.simulatorURL()
 	}
+	if s.RealStarRocks == "" {
+		a.StarRocksURL, a.StarRocksSimulatorURL = s.starRocksURL(), s.starRocksURL()
+	}
 	return a
 }
 
 // clients go on the user's PATH. The whole tools folder would hide their own python and java.
-var clients = []string{"grpcurl", "sqlcmd", "kcat", "psql", "mongoexport"}
+var clients = []string{"grpcurl", "sqlcmd", "kcat", "psql", "mysql", "mongoexport", "mongoimport"}
 
 func (s *Stack) envFile() string { return filepath.Join(s.Dir, "env") }
 

@@ -28,21 +28,31 @@ const (
 	Postgres   = "postgres"
 	Mongo      = "mongo"
 	MSSQL      = "mssql-sim"
+	MySQL      = "mysql"
+	StarRocks  = "starrocks-sim"
 	Jaeger     = "jaeger"
 	TraceRelay = "trace-relay"
 
 	Control         = "control"
 	CapturePostgres = "capture-postgres"
 	CaptureMSSQL    = "capture-mssql"
+	CaptureMongo    = "capture-mongo"
+	CaptureMySQL    = "capture-mysql"
 	Joiner          = "joiner"
 	MongoSink       = "mongo-sink"
+	SQLSink         = "sql-sink"
+	FileSink        = "file-sink"
 )
 
 var (
 	// Servers are the processes that Braid works with.
-	Servers = []string{Kafka, Postgres, Mongo, MSSQL, Jaeger, TraceRelay}
+	Servers = []string{Kafka, Postgres, Mongo, MSSQL, MySQL, StarRocks, Jaeger, TraceRelay}
+	// OnRequest are the servers that start only when they are named.
+	OnRequest = []string{MySQL, StarRocks}
+	// Basic are the services that the orders example needs.
+	Basic = []string{Control, CapturePostgres, CaptureMSSQL, Joiner, MongoSink}
 	// Services are Braid's own processes.
-	Services = []string{Control, CapturePostgres, CaptureMSSQL, Joiner, MongoSink}
+	Services = slices.Concat(Basic, []string{CaptureMongo, CaptureMySQL, SQLSink, FileSink})
 )
 
 // Stack is one folder's set of processes. Its settings last from one command to the next.
@@ -55,12 +65,14 @@ type Stack struct {
 	Detached bool `json:"-"`
 
 	Ports Ports `json:"ports"`
-	// Password is that of PostgreSQL's and the simulator's administrators.
+	// Password is that of the SQL servers' administrators.
 	Password string `json:"password"`
 	// Key is the deployment key.
 	Key string `json:"key"`
 	// RealMSSQL is the URL of a SQL Server to use instead of the simulator.
 	RealMSSQL string `json:"real_mssql,omitempty"`
+	// RealStarRocks is the same for StarRocks.
+	RealStarRocks string `json:"real_starrocks,omitempty"`
 	// Secrets are BRAID_SECRET_* variables for the services, beside the example's.
 	Secrets map[string]string `json:"secrets"`
 
@@ -111,7 +123,7 @@ func randomText(length int) string { return (rand.Text() + rand.Text())[:length]
 // Names lists the stack's processes, servers first.
 func (s *Stack) Names() []string {
 	return slices.DeleteFunc(slices.Concat(Servers, Services), func(name string) bool {
-		return name == MSSQL && s.RealMSSQL != ""
+		return name == MSSQL && s.RealMSSQL != "" || name == StarRocks && s.RealStarRocks != ""
 	})
 }
 
@@ -127,6 +139,10 @@ func (s *Stack) Process(name string) *Process {
 		p = s.mongo()
 	case MSSQL:
 		p = s.simulator()
+	case MySQL:
+		p = s.mysql()
+	case StarRocks:
+		p = s.starRocks()
 	case Jaeger:
 		p = s.jaeger()
 	case TraceRelay:
@@ -148,9 +164,11 @@ func (s *Stack) service(name string) *Process {
 		service.RegistryPort = s.Ports[portRegistry]
 	}
 	secrets := map[string]string{
-		"BRAID_SECRET_CRM_URL":   servers.MSSQLURL,
-		"BRAID_SECRET_STORE_URL": servers.PostgresURL,
-		"BRAID_SECRET_MONGO_URL": servers.MongoURL,
+		"BRAID_SECRET_CRM_URL":       servers.MSSQLURL,
+		"BRAID_SECRET_STORE_URL":     servers.PostgresURL,
+		"BRAID_SECRET_MONGO_URL":     servers.MongoURL,
+		"BRAID_SECRET_MYSQL_URL":     servers.MySQLURL,
+		"BRAID_SECRET_STARROCKS_URL": servers.StarRocksURL,
 	}
 	for secret := range s.Secrets {
 		delete(secrets, strings.TrimSuffix(secret, "_FILE"))

@@ -9,7 +9,6 @@ import (
 
 	"braid/pkg/format"
 	"braid/pkg/problem"
-	"braid/pkg/secret"
 )
 
 // File is a pipeline file, before anything is known of its databases. Its JSON
@@ -37,53 +36,9 @@ func (f Formats) Or(defaults Formats) Formats {
 	return Formats{cmp.Or(f.Key, defaults.Key), cmp.Or(f.Value, defaults.Value), cmp.Or(f.Envelope, defaults.Envelope)}
 }
 
-// Source is a database, or topics that others write.
-type Source struct {
-	Name        Text              `json:"name"`
-	Kind        string            `json:"kind"`
-	Connection  secret.Connection `json:"connection,omitzero"`
-	TopicPrefix string            `json:"topic_prefix,omitempty"`
-	Publication string            `json:"publication,omitempty"`
-	Slot        string            `json:"slot,omitempty"`
-	Formats     Formats           `json:"formats,omitzero"`
-	Tables      []Table           `json:"tables,omitempty"`
-	// Unusable says that a mistake was reported which leaves only the name to go by.
-	Unusable bool `json:"-"`
-}
-
-// Table is a listed table or topic.
-type Table struct {
-	Name       Text     `json:"name"`
-	Key        []Text   `json:"key,omitempty"`
-	AppendOnly bool     `json:"append_only,omitempty"`
-	Exclude    []Text   `json:"exclude_columns,omitempty"`
-	Columns    []Column `json:"columns,omitempty"`
-	Formats    Formats  `json:"formats,omitzero"`
-}
-
-// Column is a declared column of a topic.
-type Column struct {
-	Name Text `json:"name"`
-	Type Text `json:"type"`
-}
-
 // View is a query. Its SQL is empty if a mistake was reported there.
 type View struct {
 	Name    Text    `json:"name"`
 	SQL     Text    `json:"sql"`
 	Formats Formats `json:"formats,omitzero"`
-}
-
-// Sink is a target.
-type Sink struct {
-	Name                Text              `json:"name"`
-	Kind                string            `json:"kind"`
-	From                Text              `json:"from"`
-	Connection          secret.Connection `json:"connection"`
-	Database            string            `json:"database,omitempty"`
-	Collection          string            `json:"collection,omitempty"`
-	Adopt               bool              `json:"adopt,omitempty"`
-	DropSubMilliseconds bool              `json:"drop_sub_milliseconds,omitempty"`
-	// Unusable says that a mistake was reported which leaves the target unknown.
-	Unusable bool `json:"-"`
 }

@@ -3,7 +3,6 @@ package pipefile
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"braid/pkg/problem"
 	"braid/pkg/secret"
-	"braid/pkg/spec"
 )
 
 const (
@@ -19,13 +17,7 @@ const (
 	maxPartitions     = 256
 )
 
-var (
-	sourceKinds = kinds{built: []string{spec.Postgres, spec.MSSQL, spec.Kafka}, planned: []string{"mongo", "mysql"}}
-	sinkKinds   = kinds{built: []string{spec.Mongo}, planned: []string{"postgres", "mysql", "starrocks", "file"}}
-
-	validPrefix = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,128}$`)
-	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-)
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Parse reads a file's text, sealing its passwords with key. Beside its
 // problems it returns all that it could make out, so that the caller can look
@@ -95,24 +87,18 @@ func (r *reader) pipeline(f *File, root *node) {
 	}
 }
 
-// kinds are the keys that say what a source or sink is.
-type kinds struct{ built, planned []string }
-
 // open reads a source or sink. Its settings may stand beside its kind or inside it.
 // The kind is empty if the mapping has no usable one.
-func (r *reader) open(e entry, role string, k kinds, keys func(kind string) []string) (kind string, s *settings) {
+func (r *reader) open(e entry, role string, kinds []string, keys func(kind string) []string) (kind string, s *settings) {
 	owner := role + " " + e.key.Quoted()
-	example := k.built[0] + `: {url: "..."}`
+	example := kinds[0] + `: {url: "..."}`
 	if !r.expect(e.value, mapping, owner, example) {
 		return "", r.settings(&node{}, owner, e.key.Place)
 	}
 	flat, refused := &node{}, false
 	for _, inner := range e.value.entries {
 		switch name := inner.key.Value; {
-		case slices.Contains(k.planned, name):
-			refused = true
-			r.report(inner.key.Place, "file.unsupported", fmt.Sprintf("this release has no %s %s", name, role), "use one of "+strings.Join(k.built, ", "))
-		case !slices.Contains(k.built, name):
+		case !slices.Contains(kinds, name):
 			flat.entries = append(flat.entries, inner)
 		case kind != "":
 			r.report(inner.key.Place, "file.kind", fmt.Sprintf("%s is both %s and %s", owner, kind, name), "make a "+role+" for each")
@@ -125,74 +111,16 @@ func (r *reader) open(e entry, role string, k kinds, keys func(kind string) []st
 	r.refuseRepeats(flat)
 	known := keys(kind)
 	if kind == "" {
-		known = slices.Concat(k.built, known)
+		known = slices.Concat(kinds, known)
 	}
 	s = r.settings(flat, owner, e.key.Place, known...)
-	if kind == "" && !refused && !slices.ContainsFunc(k.built, func(name string) bool { return slices.Contains(s.guessed, name) }) {
-		r.report(e.key.Place, "file.kind", owner+" does not say what kind it is", "add one of "+strings.Join(k.built, ", ")+", as in "+example)
+	if kind == "" && !refused && !slices.ContainsFunc(kinds, func(name string) bool { return slices.Contains(s.guessed, name) }) {
+		r.report(e.key.Place, "file.kind", owner+" does not say what kind it is", "add one of "+strings.Join(kinds, ", ")+", as in "+example)
 	}
 	if refused {
 		kind = ""
 	}
 	return kind, s
-}
-
-func (r *reader) source(e entry) Source {
-	kind, s := r.open(e, "source", sourceKinds, func(kind string) []string {
-		switch keys := append([]string{"tables"}, formatKeys...); kind {
-		case spec.Kafka:
-			return keys
-		case spec.MSSQL:
-			return append(keys, "url", "topic_prefix")
-		default:
-			return append(keys, "url", "topic_prefix", "publication", "slot")
-		}
-	})
-	source := Source{
-		Name: e.key, Kind: kind, Formats: s.formats(), Unusable: kind == "",
-		Publication: s.text("publication", "NAME").Value, Slot: s.text("slot", "NAME").Value,
-	}
-	if kind != "" && kind != spec.Kafka {
-		var usable bool
-		source.Connection, usable = s.connection()
-		source.Unusable = !usable
-	}
-	if prefix := s.text("topic_prefix", "shop"); validPrefix.MatchString(prefix.Value) {
-		source.TopicPrefix = prefix.Value
-	} else if prefix.Value != "" {
-		r.report(prefix.Place, "file.name", prefix.Quoted()+" cannot start a topic's name", "start with a letter or digit, and use up to 129 of A-Z, a-z, 0-9, dots, _ and -")
-	}
-	if tables := s.values["tables"]; r.expect(tables, list, "tables", "tables: [public.orders, public.customers]") {
-		for _, item := range tables.items {
-			if t := r.table(item, kind); t.Name.Value != "" {
-				source.Tables = append(source.Tables, t)
-			}
-		}
-	}
-	return source
-}
-
-func (r *reader) table(n *node, sourceKind string) Table {
-	if n.kind != mapping {
-		return Table{Name: r.scalar(n, "an entry of tables", "public.orders, or as {name: public.orders, key: [id]}")}
-	}
-	s := r.settings(n, "a table", n.Place, append([]string{"name", "key", "append_only", "exclude_columns", "columns"}, formatKeys...)...)
-	t := Table{
-		Name: s.required("name", "public.orders"), Key: s.names("key"), AppendOnly: s.flag("append_only"),
-		Exclude: s.names("exclude_columns"), Formats: s.formats(),
-	}
-	switch columns := s.values["columns"]; {
-	case columns != nil && (sourceKind == spec.Postgres || sourceKind == spec.MSSQL):
-		r.report(columns.Place, "file.unknown_key", "columns are declared only for a topic: a database describes its own",
-			"remove columns, and use exclude_columns to leave some out")
-	case r.expect(columns, mapping, "columns", "columns: {id: bigint, name: text}"):
-		for _, c := range columns.entries {
-			if typ := r.scalar(c.value, "a column's type", `name: text, or in quotes if it has a comma: "numeric(9,2)"`); typ.Value != "" {
-				t.Columns = append(t.Columns, Column{c.key, typ})
-			}
-		}
-	}
-	return t
 }
 
 func (r *reader) view(e entry) View {
@@ -202,21 +130,4 @@ func (r *reader) view(e entry) View {
 	}
 	s := r.settings(e.value, owner, e.key.Place, append([]string{"sql"}, formatKeys...)...)
 	return View{Name: e.key, SQL: s.required("sql", "SELECT ..."), Formats: s.formats()}
-}
-
-func (r *reader) sink(e entry) Sink {
-	kind, s := r.open(e, "sink", sinkKinds, func(string) []string {
-		return []string{"from", "url", "database", "collection", "adopt", "drop_sub_milliseconds"}
-	})
-	sink := Sink{Name: e.key, Kind: kind, Adopt: s.flag("adopt"), DropSubMilliseconds: s.flag("drop_sub_milliseconds"), Unusable: true}
-	if e.value.kind == mapping {
-		sink.From = s.required("from", "VIEW")
-	}
-	if kind != "" {
-		var usable bool
-		sink.Connection, usable = s.connection()
-		sink.Database, sink.Collection = s.required("database", "NAME").Value, s.required("collection", "NAME").Value
-		sink.Unusable = !usable || sink.Database == "" || sink.Collection == ""
-	}
-	return sink
 }

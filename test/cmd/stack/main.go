@@ -19,7 +19,7 @@ import (
 
 const usage = `Usage: stack [-dir FOLDER] [-offset N] COMMAND
 
-  up                 start every server and service that is not running, and write FOLDER/env
+  up                 start what is not running, but for mysql and starrocks-sim, and write FOLDER/env
   down               stop everything, and keep the data
   destroy            stop everything, and remove FOLDER
   status             list the processes
@@ -93,10 +93,12 @@ func up(ctx context.Context, s *stack.Stack, offset int) (err error) {
 	if s.RealMSSQL, err = stack.RealMSSQL(); err != nil {
 		return err
 	}
+	s.RealStarRocks = stack.RealStarRocks()
 	if err := takeSettings(s, offset); err != nil {
 		return err
 	}
-	if err := start(ctx, s, s.Names()); err != nil {
+	usual := slices.DeleteFunc(s.Names(), func(name string) bool { return slices.Contains(stack.OnRequest, name) })
+	if err := start(ctx, s, usual); err != nil {
 		return err
 	}
 	printStatus(s)

@@ -26,11 +26,12 @@ func runBeside(ctx context.Context, argv []string) (err error) {
 	if s.RealMSSQL, err = stack.RealMSSQL(); err != nil {
 		return err
 	}
+	s.RealStarRocks = stack.RealStarRocks()
 	if s.Ports, err = stack.FreePorts(); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Destroy()) }()
-	servers := slices.DeleteFunc(s.Names(), func(name string) bool { return slices.Contains(stack.Services, name) })
+	servers := slices.DeleteFunc(s.Names(), func(name string) bool { return slices.Contains(stack.Services, name) || name == stack.StarRocks })
 	if err := start(ctx, s, servers); err != nil {
 		return err
 	}

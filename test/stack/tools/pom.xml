@@ -8,7 +8,7 @@
   <packaging>pom</packaging>
 
   <properties>
-    <kafka.version>4.4.0</kafka.version>
+    <kafka.version>4.2.2</kafka.version>
   </properties>
 
   <dependencies>

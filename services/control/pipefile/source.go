@@ -1,0 +1,101 @@
+package pipefile
+
+import (
+	"regexp"
+
+	"braid/pkg/secret"
+	"braid/pkg/spec"
+)
+
+var (
+	sourceKinds = []string{spec.Postgres, spec.MSSQL, spec.MySQL, spec.Mongo, spec.Kafka}
+	validPrefix = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,128}$`)
+)
+
+// Source is a database, or topics that others write.
+type Source struct {
+	Name        Text              `json:"name"`
+	Kind        string            `json:"kind"`
+	Connection  secret.Connection `json:"connection,omitzero"`
+	TopicPrefix string            `json:"topic_prefix,omitempty"`
+	Publication string            `json:"publication,omitempty"`
+	Slot        string            `json:"slot,omitempty"`
+	Formats     Formats           `json:"formats,omitzero"`
+	Tables      []Table           `json:"tables,omitempty"`
+	// Unusable says that a mistake was reported which leaves only the name to go by.
+	Unusable bool `json:"-"`
+}
+
+// Table is a listed table or topic.
+type Table struct {
+	Name       Text     `json:"name"`
+	Key        []Text   `json:"key,omitempty"`
+	AppendOnly bool     `json:"append_only,omitempty"`
+	Exclude    []Text   `json:"exclude_columns,omitempty"`
+	Columns    []Column `json:"columns,omitempty"`
+	Formats    Formats  `json:"formats,omitzero"`
+}
+
+// Column is a declared column of a topic.
+type Column struct {
+	Name Text `json:"name"`
+	Type Text `json:"type"`
+}
+
+func (r *reader) source(e entry) Source {
+	kind, s := r.open(e, "source", sourceKinds, func(kind string) []string {
+		switch keys := append([]string{"tables"}, formatKeys...); kind {
+		case spec.Kafka:
+			return keys
+		case spec.MSSQL, spec.MySQL, spec.Mongo:
+			return append(keys, "url", "topic_prefix")
+		default:
+			return append(keys, "url", "topic_prefix", "publication", "slot")
+		}
+	})
+	source := Source{
+		Name: e.key, Kind: kind, Formats: s.formats(), Unusable: kind == "",
+		Publication: s.text("publication", "NAME").Value, Slot: s.text("slot", "NAME").Value,
+	}
+	if kind != "" && kind != spec.Kafka {
+		var usable bool
+		source.Connection, usable = s.connection()
+		source.Unusable = !usable
+	}
+	if prefix := s.text("topic_prefix", "shop"); validPrefix.MatchString(prefix.Value) {
+		source.TopicPrefix = prefix.Value
+	} else if prefix.Value != "" {
+		r.report(prefix.Place, "file.name", prefix.Quoted()+" cannot start a topic's name", "start with a letter or digit, and use up to 129 of A-Z, a-z, 0-9, dots, _ and -")
+	}
+	if tables := s.values["tables"]; r.expect(tables, list, "tables", "tables: [public.orders, public.customers]") {
+		for _, item := range tables.items {
+			if t := r.table(item, kind); t.Name.Value != "" {
+				source.Tables = append(source.Tables, t)
+			}
+		}
+	}
+	return source
+}
+
+func (r *reader) table(n *node, sourceKind string) Table {
+	if n.kind != mapping {
+		return Table{Name: r.scalar(n, "an entry of tables", "public.orders, or as {name: public.orders, key: [id]}")}
+	}
+	s := r.settings(n, "a table", n.Place, append([]string{"name", "key", "append_only", "exclude_columns", "columns"}, formatKeys...)...)
+	t := Table{
+		Name: s.required("name", "public.orders"), Key: s.names("key"), AppendOnly: s.flag("append_only"),
+		Exclude: s.names("exclude_columns"), Formats: s.formats(),
+	}
+	switch columns := s.values["columns"]; {
+	case columns != nil && (sourceKind == spec.Postgres || sourceKind == spec.MSSQL || sourceKind == spec.MySQL):
+		r.report(columns.Place, "file.unknown_key", "columns are declared only for a topic: a database describes its own",
+			"remove columns, and use exclude_columns to leave some out")
+	case r.expect(columns, mapping, "columns", "columns: {id: bigint, name: text}"):
+		for _, c := range columns.entries {
+			if typ := r.scalar(c.value, "a column's type", `name: text, or in quotes if it has a comma: "numeric(9,2)"`); typ.Value != "" {
+				t.Columns = append(t.Columns, Column{c.key, typ})
+			}
+		}
+	}
+	return t
+}
