@@ -5,8 +5,6 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-
 	"braid/test/harness"
 )
 
@@ -14,16 +12,17 @@ func TestSnapshotThenLog(t *testing.T) {
 	eachSource(t, func(f *fixture) {
 		f.create("items", 5)
 		f.create("later", 3)
-		f.start("items")
-		f.exec("INSERT INTO items VALUES (6, 0, 'new'); UPDATE items SET n = 1 WHERE id = 1")
-		f.exec("DELETE FROM items WHERE id = 2")
-		f.exec("UPDATE items SET id = 30 WHERE id = 3")
+		f.start(f.listed("items"))
+		f.change("items", edit{insertRows, 6, 6, 0}, edit{setN, 1, 1, 1})
+		f.change("items", edit{deleteRows, 2, 2, 0})
+		f.change("items", edit{moveRow, 3, 3, 30})
 		f.expectEqual("items")
 		f.expectHistories("items", map[string]int{"r": 2, "ru": 1, "rd-": 2, "c": 2})
 
 		// A table that is added later is copied, and the other one is not.
-		f.start("items, later")
-		f.exec("UPDATE later SET n = 1; UPDATE items SET n = 2 WHERE id = 4")
+		f.start(f.listed("items", "later"))
+		f.change("later", edit{setN, 1, 3, 1})
+		f.change("items", edit{setN, 4, 4, 2})
 		f.expectEqual("later")
 		f.expectHistories("later", map[string]int{"ru": 3})
 		f.expectHistories("items", map[string]int{"r": 1, "ru": 2, "rd-": 2, "c": 2})
@@ -34,7 +33,7 @@ func TestKilledSnapshotResumes(t *testing.T) {
 	eachSource(t, func(f *fixture) {
 		const rows = 60_000
 		f.create("items", rows)
-		f.Apply(f.file("tables: [items]"))
+		f.Apply(f.file("tables: [" + f.listed("items") + "]"))
 		for _, copied := range []int64{1, rows / 10} {
 			f.awaitCopied(copied)
 			f.crash()
@@ -47,8 +46,8 @@ func TestKilledSnapshotResumes(t *testing.T) {
 func TestKillsUnderWritesLeaveEachChangeOnce(t *testing.T) {
 	eachSource(t, func(f *fixture) {
 		f.create("items", 50)
-		f.start("items")
-		stop := f.keepWriting(func(i int) string { return fmt.Sprintf("UPDATE items SET n = n + 1 WHERE id %% 5 = %d", i%5) })
+		f.start(f.listed("items"))
+		stop := f.keepEditing("items", func(i int) edit { return edit{addToN, i%5*10 + 1, i%5*10 + 10, 1} })
 		for range 3 {
 			f.awaitRecords(200)
 			f.crash()
@@ -74,16 +73,16 @@ func TestRepeatedSnapshotsUnderWrites(t *testing.T) {
 		const rows = 10_000
 		f.create("items", rows)
 		random := rand.New(rand.NewPCG(1, 2))
-		stop := f.keepWriting(func(i int) string {
+		stop := f.keepEditing("items", func(i int) edit {
 			id := 1 + random.IntN(rows)
-			return []string{
-				fmt.Sprintf("UPDATE items SET n = %d WHERE id BETWEEN %d AND %d", i, id, id+20),
-				fmt.Sprintf("DELETE FROM items WHERE id = %d", id),
-				fmt.Sprintf("UPDATE items SET id = %d WHERE id = %d", -i, id), // into the part that is copied first
-				fmt.Sprintf("INSERT INTO items VALUES (%d, 0, 'new')", rows+100+i),
+			return []edit{
+				{setN, id, id + 20, i},
+				{deleteRows, id, id, 0},
+				{moveRow, id, id, -i}, // into the part that is copied first
+				{insertRows, rows + 100 + i, rows + 100 + i, 0},
 			}[i%4]
 		})
-		f.start("items")
+		f.start(f.listed("items"))
 		for range 2 { // the second comes during the first
 			f.MustBraid("snapshot", f.Name, "items")
 		}
@@ -99,54 +98,51 @@ func TestRepeatedSnapshotsUnderWrites(t *testing.T) {
 
 func TestLostPositionEndsInACorrectTopic(t *testing.T) {
 	eachSource(t, func(f *fixture) {
-		f.create("items", 100)
-		f.start("items")
-		f.capture.Stop()
-		f.exec("DELETE FROM items WHERE id <= 20; UPDATE items SET n = 1 WHERE id > 90; INSERT INTO items VALUES (200, 0, 'new')")
-		f.lose("items")
-		f.capture.Start()
-		f.expectEqual("items")
-		f.expectHistories("items", map[string]int{"rd-": 20, "rr": 80, "r": 1})
-		f.crash()
-		f.wait()
-		f.expectNotice("again")
-
-		// A recovery that would delete most of the table waits to be accepted.
-		f.capture.Stop()
-		f.exec("DELETE FROM items WHERE id <= 80")
-		f.lose("items")
-		f.capture.Start()
-		f.awaitProblem("source.mass_delete", "60 of the 81 rows", "--accept")
-		f.crash()
-		f.awaitProblem("source.mass_delete", "60 of the 81 rows")
-		f.expectHistories("items", map[string]int{"rd-": 20, "rr": 61, "rrr": 20})
-		f.MustBraid("resume", f.Name, "--accept")
-		f.expectEqual("items")
+		if f.lose == nil {
+			f.t.Skip("this source runs it on a private server")
+		}
+		lostPosition(f)
 	})
 }
 
-func (f *fixture) deleteTopic(name string) {
-	admin, err := kafka.NewAdminClient(&kafka.ConfigMap{"bootstrap.servers": f.Servers.KafkaBrokers})
-	must(f.t, err)
-	defer admin.Close()
-	results, err := admin.DeleteTopics(f.t.Context(), []string{name})
-	if must(f.t, err); results[0].Error.Code() != kafka.ErrNoError {
-		f.t.Fatal(results[0].Error)
-	}
+func lostPosition(f *fixture) {
+	f.create("items", 100)
+	f.start(f.listed("items"))
+	f.capture.Stop()
+	f.change("items", edit{deleteRows, 1, 20, 0}, edit{setN, 91, 100, 1}, edit{insertRows, 200, 200, 0})
+	f.lose("items")
+	f.capture.Start()
+	f.expectEqual("items")
+	f.expectHistories("items", map[string]int{"rd-": 20, "rr": 80, "r": 1})
+	f.crash()
+	f.wait()
+	f.expectNotice("again")
+
+	// A recovery that would delete most of the table waits to be accepted.
+	f.capture.Stop()
+	f.change("items", edit{deleteRows, 1, 80, 0})
+	f.lose("items")
+	f.capture.Start()
+	f.awaitProblem("source.mass_delete", "60 of the 81 rows", "--accept")
+	f.crash()
+	f.awaitProblem("source.mass_delete", "60 of the 81 rows")
+	f.expectHistories("items", map[string]int{"rd-": 20, "rr": 61, "rrr": 20})
+	f.MustBraid("resume", f.Name, "--accept")
+	f.expectEqual("items")
 }
 
 func TestDeletedTopicsAreFilledAgain(t *testing.T) {
 	eachSource(t, func(f *fixture) {
 		f.create("items", 100)
-		f.start("items")
-		f.deleteTopic(f.topic("items"))
+		f.start(f.listed("items"))
+		f.Servers.DeleteTopic(f.topic("items"))
 		harness.Eventually(f.t, func() error { return contains(fmt.Sprint(f.status().Notices), "was deleted: copying") })
 		f.expectEqual("items")
 		f.expectHistories("items", map[string]int{"r": 100})
 
 		f.capture.Stop()
-		f.exec("DELETE FROM items WHERE id <= 10")
-		f.deleteTopic(f.Prefix + "." + f.Name + ".source.db.position")
+		f.change("items", edit{deleteRows, 1, 10, 0})
+		f.Servers.DeleteTopic(f.Prefix + "." + f.Name + ".source.db.position")
 		f.capture.Start()
 		f.expectEqual("items")
 		f.expectNotice("no position was stored")
@@ -155,11 +151,7 @@ func TestDeletedTopicsAreFilledAgain(t *testing.T) {
 
 func TestAnotherDatabaseStopsThePipeline(t *testing.T) {
 	eachSource(t, func(f *fixture) {
-		other := postgres(harness.Postgres(f.t))
-		if f.kind == "mssql" {
-			other = mssql(f.t)
-		}
-		first := f.database
+		first, other := f.database, sources[f.kind](f.t)
 		f.create("items", 10)
 		f.database = other
 		f.create("items", 2)
@@ -170,7 +162,7 @@ func TestAnotherDatabaseStopsThePipeline(t *testing.T) {
 		}
 		point(first)
 		f.url = "${BRAID_SECRET_URL}"
-		f.start("items")
+		f.start(f.listed("items"))
 
 		point(other)
 		f.awaitProblem("source.identity_changed", "items had 10 rows", "--accept")
@@ -189,10 +181,11 @@ func TestAppendOnlyTableIsCopiedOnceAcrossKills(t *testing.T) {
 	eachSource(t, func(f *fixture) {
 		const rows = 20_000
 		f.create("items", rows)
-		stop := f.keepWriting(func(i int) string {
-			return fmt.Sprintf("INSERT INTO items VALUES (%d, 1, 'new')", (rows+1+i)*(i%2*2-1))
+		stop := f.keepEditing("items", func(i int) edit {
+			id := (rows + 1 + i) * (i%2*2 - 1)
+			return edit{insertRows, id, id, 1}
 		})
-		f.Apply(f.file("tables: [{name: items, append_only: true}]"))
+		f.Apply(f.file("tables: [{" + f.entry("items") + ", append_only: true}]"))
 		for _, copied := range []int64{1, rows / 10} {
 			f.awaitCopied(copied)
 			f.crash()
@@ -206,17 +199,17 @@ func TestAppendOnlyTableIsCopiedOnceAcrossKills(t *testing.T) {
 func TestZombieWritesNothing(t *testing.T) {
 	eachSource(t, func(f *fixture) {
 		f.create("items", 10)
-		f.start("items")
+		f.start(f.listed("items"))
 		replicas := []*harness.Replica{f.capture, f.AddReplica(f.service)}
 		f.wait()
 		if len(f.status().Partitions) == 0 {
 			replicas[0], replicas[1] = replicas[1], replicas[0]
 		}
 		replicas[0].Freeze()
-		f.exec("UPDATE items SET n = 1")
+		f.change("items", edit{setN, 1, 10, 1})
 		f.capture = replicas[1]
 		f.awaitRecords(10)
-		f.exec("UPDATE items SET n = 2")
+		f.change("items", edit{setN, 1, 10, 2})
 		replicas[0].Thaw()
 		f.expectEqual("items")
 		f.expectHistories("items", map[string]int{"ruu": 10})

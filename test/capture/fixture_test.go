@@ -21,61 +21,6 @@ import (
 	"braid/test/stack"
 )
 
-// database is what the acceptance suite needs of a source. Its SQL is what all of them accept.
-type database struct {
-	kind, service, schema, url string
-	// try runs a batch as one transaction.
-	try     func(sql string) error
-	strings func(query string) []string
-	// enable readies a new table for capture.
-	enable func(table string)
-	// lose makes the log forget what has happened to a table, while capture is down.
-	lose func(table string)
-}
-
-func postgres(db *harness.PostgresDB) database {
-	return database{
-		kind: "postgres", service: stack.CapturePostgres, schema: "public", url: db.URL,
-		try:     func(sql string) error { _, err := db.Pool.Exec(context.Background(), sql); return err },
-		strings: func(query string) []string { return db.Strings(query) },
-		enable:  func(string) {},
-		lose: func(string) {
-			db.AdminExec("SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots WHERE database = current_database()")
-			db.Exec("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = current_database()")
-		},
-	}
-}
-
-func mssql(t *testing.T) database {
-	db := harness.MSSQL(t)
-	d := database{kind: "mssql", service: stack.CaptureMSSQL, schema: "dbo", url: db.URL, enable: func(table string) { db.EnableCDC("dbo", table) }}
-	d.try = func(sql string) error {
-		_, err := db.DB.Exec("BEGIN TRANSACTION; " + sql + "; COMMIT")
-		return err
-	}
-	d.strings = func(query string) (values []string) {
-		rows, err := db.DB.Query(query)
-		must(t, err)
-		defer rows.Close()
-		for rows.Next() {
-			values = append(values, "")
-			must(t, rows.Scan(&values[len(values)-1]))
-		}
-		must(t, rows.Err())
-		return values
-	}
-	d.lose = func(table string) {
-		// Cleanup keeps the transaction at its mark, so that is one of another table.
-		mark := harness.UniqueName()
-		db.Exec("CREATE TABLE " + mark + " (id int PRIMARY KEY)")
-		d.enable(mark)
-		db.Exec("INSERT INTO " + mark + " VALUES (1)")
-		harness.Eventually(t, func() error { return equal(d.strings("SELECT COUNT(*) FROM cdc.dbo_"+mark+"_CT"), "1") })
-		db.Exec("DECLARE @mark binary(10) = sys.fn_cdc_get_max_lsn(); EXEC sys.sp_cdc_cleanup_change_table @p1, @mark, 5000", "dbo_"+table)
-	}
-	return d
-}
-
 // fixture is a database, with control and its capture service.
 type fixture struct {
 	database
@@ -94,8 +39,9 @@ func newFixture(t *testing.T, servers *harness.Servers, db database) *fixture {
 // eachSource runs a test against every kind of source.
 func eachSource(t *testing.T, test func(*fixture)) {
 	t.Parallel()
-	t.Run("postgres", func(t *testing.T) { f, _ := onPostgres(t); test(f) })
-	t.Run("mssql", func(t *testing.T) { t.Parallel(); test(newFixture(t, harness.Shared(t), mssql(t))) })
+	for kind, open := range sources {
+		t.Run(kind, func(t *testing.T) { t.Parallel(); test(newFixture(t, harness.Shared(t), open(t))) })
+	}
 }
 
 func onPostgres(t *testing.T) (*fixture, *harness.PostgresDB) {
@@ -137,14 +83,30 @@ func (f *fixture) exec(sql string, args ...any) {
 // create makes a table with the columns id, n and note, and rows 1 to count.
 func (f *fixture) create(table string, count int) {
 	f.t.Helper()
-	f.exec("CREATE TABLE %s (id int PRIMARY KEY, n int NOT NULL, note varchar(300) NOT NULL)", table)
+	must(f.t, f.define(table))
 	f.insert(table, 1, count)
 	f.enable(table)
 }
 
 func (f *fixture) insert(table string, from, to int) {
 	f.t.Helper()
-	f.exec("INSERT INTO %s SELECT value, 0, CONCAT('note ', value) FROM GENERATE_SERIES(%d, %d) AS value", table, from, to)
+	if from <= to {
+		f.change(table, edit{insertRows, from, to, 0})
+	}
+}
+
+func (f *fixture) change(table string, edits ...edit) {
+	f.t.Helper()
+	must(f.t, f.edit(table, edits...))
+}
+
+// listed returns tables that create has made, as a pipeline file lists them.
+func (f *fixture) listed(tables ...string) string {
+	var entries []string
+	for _, table := range tables {
+		entries = append(entries, "{"+f.entry(table)+"}")
+	}
+	return strings.Join(entries, ", ")
 }
 
 // file returns a pipeline file. The settings are the source's, in YAML's flow style.
@@ -252,13 +214,13 @@ func spell(r map[string]any, columns []string) string {
 func (f *fixture) expectRows(table string, rows []map[string]any, columns []string) {
 	f.t.Helper()
 	if columns == nil {
-		columns = []string{"id", "n", "note"}
+		columns = []string{f.key, "n", "note"}
 	}
 	var got []string
 	for _, r := range rows {
 		got = append(got, spell(r, columns))
 	}
-	want := f.strings("SELECT CONCAT(" + strings.Join(columns, ", '|', ") + ", '') FROM " + table)
+	want := f.rows(table, columns)
 	slices.Sort(got)
 	slices.Sort(want)
 	if err := equal(got, want...); err != nil {
@@ -292,11 +254,20 @@ func (f *fixture) expectAppended(table string, columns ...string) {
 
 // keepWriting runs one transaction after another, until the function that it returns is called.
 func (f *fixture) keepWriting(transaction func(i int) string) (stop func()) {
+	return f.keep(func(i int) error { return f.try(transaction(i)) })
+}
+
+// keepEditing is keepWriting for any source.
+func (f *fixture) keepEditing(table string, next func(i int) edit) (stop func()) {
+	return f.keep(func(i int) error { return f.edit(table, next(i)) })
+}
+
+func (f *fixture) keep(write func(i int) error) (stop func()) {
 	ctx, cancel := context.WithCancel(f.t.Context())
 	var writing sync.WaitGroup
 	writing.Go(func() {
 		for i := 0; ctx.Err() == nil; i++ {
-			if err := f.try(transaction(i)); err != nil {
+			if err := write(i); err != nil {
 				f.t.Errorf("write %d: %v", i, err)
 				return
 			}
