@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -24,14 +25,14 @@ var streamKey = []row.Column{
 	{Name: "offset", Type: row.Of(row.Int64), NotNull: true},
 }
 
-func appends(t spec.Topic) bool { return t.Stream || len(t.Schema.Key) == 0 }
+// drivers are the kinds of sink that one service runs.
+type drivers []Driver
 
-// schemaOf returns a topic's rows as a target sees them.
-func schemaOf(t spec.Topic) row.Schema {
-	if appends(t) {
-		return row.Schema{Key: streamKey, Columns: t.Schema.Columns}
+func (ds drivers) of(s spec.Sink) (Driver, bool) {
+	if i := slices.IndexFunc(ds, func(d Driver) bool { return d.Kind == s.Kind }); i >= 0 {
+		return ds[i], true
 	}
-	return t.Schema
+	return Driver{}, false
 }
 
 // binding is one sink of a pipeline, with its target open.
@@ -41,24 +42,37 @@ type binding struct {
 	topic  spec.Topic
 	owner  Owner
 	target Target
+	// appends says that each record adds a row, and schema is the rows as the target sees them.
+	appends bool
+	schema  row.Schema
 }
 
 // withTarget opens a sink's target for the length of f, and keeps its password out of any error.
-func withTarget(s *service.Service, driver Driver, p *spec.Pipeline, name string, f func(*binding) error) error {
-	i := slices.IndexFunc(p.Sinks, func(s spec.Sink) bool { return s.Name == name && s.Kind == driver.Kind })
+func withTarget(s *service.Service, ds drivers, p *spec.Pipeline, name string, f func(*binding) error) error {
+	i := slices.IndexFunc(p.Sinks, func(s spec.Sink) bool {
+		_, runs := ds.of(s)
+		return runs && s.Name == name
+	})
 	if i < 0 {
-		return problem.New("sink.unknown", "pipeline %s has no %s sink %q", p.Name, driver.Kind, name).WithFix("name one of its sinks")
+		return problem.New("sink.unknown", "pipeline %s has no sink %q that this service runs", p.Name, name).WithFix("name one of its sinks")
 	}
+	driver, _ := ds.of(p.Sinks[i])
 	b := &binding{driver: driver, sink: p.Sinks[i], owner: Owner{s.Cluster.Prefix, p.Name, p.ID, name}}
 	topics := p.Topics()
 	if i := slices.IndexFunc(topics, func(t spec.Topic) bool { return t.Name == b.sink.From }); i >= 0 {
 		b.topic = topics[i]
 	}
+	switch b.appends, b.schema = b.sink.Appends(b.topic), b.topic.Schema; {
+	case driver.Flat:
+		b.schema = b.sink.Schema(b.topic)
+	case b.appends:
+		b.schema.Key = streamKey
+	}
 	url, err := s.Key.Open(b.sink.Connection)
 	if err != nil {
 		return err
 	}
-	if b.target, err = driver.Open(url, b.sink); err != nil {
+	if b.target, err = driver.Open(url, b.sink, Input{Schema: b.schema, Appends: b.appends, Foreign: b.topic.Foreign, Accepted: p.Accepted, Cluster: s.Cluster}); err != nil {
 		return secret.ScrubError(err, url)
 	}
 	defer b.target.Close()
@@ -97,8 +111,8 @@ func (b *binding) mayTake(ctx context.Context, state State) (adopts bool, err er
 	}
 	if !empty && !b.sink.Adopt {
 		effect := "replaces or deletes them all"
-		if appends(b.topic) {
-			effect = "appends the stream beside them"
+		if b.appends {
+			effect = "appends beside them"
 		}
 		return false, problem.New(codeNotEmpty, "%s holds %s that this sink did not write, or that were left by `braid delete`", b, b.driver.Rows).
 			WithFix("set `adopt: true` on the sink, which %s; or choose an empty %s", effect, b.driver.Noun)
@@ -107,5 +121,20 @@ func (b *binding) mayTake(ctx context.Context, state State) (adopts bool, err er
 }
 
 func (b *binding) basis(topicID string, partitions int, targetID string) Basis {
-	return Basis{b.topic.Name, topicID, partitions, keySignature(b.topic), targetID, b.sink.DropSubMilliseconds}
+	basis := Basis{b.topic.Name, topicID, partitions, keySignature(streamKey), targetID, b.sink.DropSubMilliseconds, ""}
+	if !b.appends {
+		basis.Key = keySignature(b.schema.Key)
+		if len(b.sink.Columns) > 0 {
+			basis.Columns = fmt.Sprintf("%q", slices.Sorted(slices.Values(b.sink.Columns)))
+		}
+	}
+	return basis
+}
+
+// bind lets a Binder look at its target.
+func (b *binding) bind(ctx context.Context, alter bool) error {
+	if binder, needs := b.target.(Binder); needs {
+		return binder.Bind(ctx, alter)
+	}
+	return nil
 }

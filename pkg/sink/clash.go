@@ -57,7 +57,7 @@ func (s *session) settleClashes(ctx context.Context) (left int, err error) {
 		return 0, err
 	}
 	evict := func(r Reject) bool {
-		return r.Problem.Code == Clash && !appends(s.topic) && (waiting[string(r.Holder)] || r.Holder == nil && len(waiting) > 1)
+		return r.Problem.Code == Clash && !s.appends && (waiting[string(r.Holder)] || r.Holder == nil && len(waiting) > 1)
 	}
 	for _, l := range s.lanes {
 		select {

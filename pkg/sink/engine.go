@@ -12,10 +12,10 @@ import (
 	"braid/pkg/stage"
 )
 
-// SetUp returns what service.Main needs to run the sinks of one kind.
-func SetUp(driver Driver) func(context.Context, *service.Service) (service.Work, error) {
+// SetUp returns what service.Main needs to run the sinks of these kinds.
+func SetUp(kinds ...Driver) func(context.Context, *service.Service) (service.Work, error) {
 	return func(_ context.Context, s *service.Service) (service.Work, error) {
-		e := &engine{service: s, driver: driver}
+		e := &engine{service: s, drivers: kinds}
 		api.RegisterSinkServiceServer(s.Server, e)
 		host := stage.NewHost(s, e)
 		api.RegisterTargetRowsServiceServer(s.Server, &rowsServer{engine: e, host: host})
@@ -27,16 +27,16 @@ func SetUp(driver Driver) func(context.Context, *service.Service) (service.Work,
 type engine struct {
 	api.UnimplementedSinkServiceServer
 	service *service.Service
-	driver  Driver
+	drivers drivers
 }
 
 func (e *engine) Units(p *spec.Pipeline) []stage.Unit {
 	var units []stage.Unit
 	for _, s := range p.Sinks {
-		if s.Kind == e.driver.Kind {
+		if driver, runs := e.drivers.of(s); runs {
 			units = append(units, stage.Unit{
 				Unit: s.Unit(), Config: configOf(p, s), Reads: []string{s.From}, Shared: s.From,
-				NewWorker: func(task *stage.Task) stage.Worker { return &worker{task: task, driver: e.driver, name: s.Name} },
+				NewWorker: func(task *stage.Task) stage.Worker { return &worker{task: task, driver: driver, name: s.Name} },
 			})
 		}
 	}
@@ -50,13 +50,13 @@ func (e *engine) withTarget(pipelineJSON, sink string, f func(*binding) error) e
 	if err != nil {
 		return err
 	}
-	return withTarget(e.service, e.driver, p, sink, f)
+	return withTarget(e.service, e.drivers, p, sink, f)
 }
 
 func (e *engine) CheckSink(ctx context.Context, request *api.CheckSinkRequest) (*api.CheckSinkResponse, error) {
 	response := &api.CheckSinkResponse{}
 	err := e.withTarget(request.PipelineJson, request.Sink, func(b *binding) error {
-		claim, err := b.target.Check(ctx, schemaOf(b.topic))
+		claim, err := b.target.Check(ctx, b.schema)
 		if claim == "" {
 			return err
 		}
@@ -90,7 +90,7 @@ func (b *binding) foresee(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	rewrite := fmt.Sprintf("rewrite %s, and delete its %s that %s lacks", b, b.driver.Rows, b.topic.Name)
-	if appends(b.topic) {
+	if b.appends {
 		rewrite = fmt.Sprintf("append all of %s to %s", b.topic.Name, b)
 	}
 	var changes []string

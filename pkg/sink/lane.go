@@ -15,12 +15,14 @@ import (
 )
 
 const (
-	// A batch stops growing at either of these.
-	batchChanges = 4000
-	batchBytes   = 2 << 20
 	// markerDelay is how long an offset that moved without records waits for some to share its transaction.
 	markerDelay = 10 * time.Millisecond
 )
+
+// usualBatch suits a driver that names no size of its own.
+var usualBatch = BatchSize{Changes: 4000, Bytes: 2 << 20}
+
+func (d *Driver) batchSize() BatchSize { return cmp.Or(d.Batch, usualBatch) }
 
 // lane writes one partition.
 type lane struct {
@@ -80,7 +82,7 @@ func (l *lane) run(ctx context.Context) error {
 	close(l.retried)
 	var changes []*Change
 	for {
-		b := batch{changes: changes[:0]}
+		b := batch{limit: l.driver.batchSize(), changes: changes[:0]}
 		if !b.gather(ctx, l.chunks) {
 			return nil
 		}
@@ -91,11 +93,15 @@ func (l *lane) run(ctx context.Context) error {
 		clear(changes)
 		l.backlog.bytes.Add(-int64(b.bytes))
 		l.backlog.drained.Notify()
+		if b.limit.Pause > 0 && len(changes) > 0 && !b.full() && bus.Sleep(ctx, b.limit.Pause) != nil {
+			return nil
+		}
 	}
 }
 
 // batch is the chunks that go into one transaction.
 type batch struct {
+	limit   BatchSize
 	changes []*Change
 	next    int64
 	bytes   int
@@ -103,10 +109,12 @@ type batch struct {
 	received time.Time
 }
 
+func (b *batch) full() bool { return len(b.changes) >= b.limit.Changes || b.bytes >= b.limit.Bytes }
+
 // gather waits for a chunk and takes those that are ready, so a batch grows only while the target is busy.
 func (b *batch) gather(ctx context.Context, chunks <-chan chunk) bool {
 	var patience <-chan time.Time
-	for len(b.changes) == 0 || len(chunks) > 0 && len(b.changes) < batchChanges && b.bytes < batchBytes {
+	for len(b.changes) == 0 || len(chunks) > 0 && !b.full() {
 		select {
 		case c := <-chunks:
 			if len(b.changes) == 0 {
@@ -169,7 +177,7 @@ func (l *lane) commit(ctx context.Context, changes []*Change, next Checkpoint, e
 		if err := l.park(ctx, changes); err != nil {
 			return err
 		}
-		next.Written = time.Now()
+		next.Written, next.Mended = time.Now(), l.mended(changes)
 		rejects, err := l.writer.Apply(ctx, writable, next)
 		if err != nil {
 			return err

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"braid/pkg/problem"
-	"braid/pkg/spec"
+	"braid/pkg/row"
 )
 
 const (
@@ -33,6 +33,8 @@ type Ledger struct {
 	Asked bool `json:"asked"`
 	// Held is set while the sink waits for the user's word.
 	Held *Hold `json:"held,omitempty"`
+	// Floors are, for each partition, the offset below which the user has accepted that appended records are lost.
+	Floors []int64 `json:"floors,omitempty"`
 }
 
 // Owner names a sink among all deployments.
@@ -52,6 +54,8 @@ type Basis struct {
 	Key                 string `json:"key"`
 	TargetID            string `json:"target_id"`
 	DropSubMilliseconds bool   `json:"drop_sub_milliseconds"`
+	// Columns is the column list of a sink that upserts, if it has one.
+	Columns string `json:"columns,omitempty"`
 }
 
 // Hold is a sweep that would have deleted too much, or a stream that has lost records.
@@ -81,6 +85,8 @@ type Checkpoint struct {
 	// nothing beyond the offset. No delete that is still to come is older.
 	Current time.Time `json:"current"`
 	Written time.Time `json:"written"`
+	// Mended marks the dead letters whose records were appended in the checkpoint's own transaction. It can take 200 KB.
+	Mended string `json:"mended"`
 }
 
 // State is a target's bookkeeping.
@@ -103,10 +109,16 @@ func (s State) checkpoint(partition int32) (c Checkpoint, found bool) {
 }
 
 func (l *Ledger) place(c Checkpoint) Checkpoint {
-	if c.Round == l.Round {
-		return c
+	if c.Round != l.Round {
+		c = Checkpoint{
+			Version: version, Partition: c.Partition, Epoch: c.Epoch, Round: l.Round,
+			TopicID: l.Basis.TopicID, TargetID: l.Basis.TargetID, Mended: c.Mended,
+		}
 	}
-	return Checkpoint{Version: version, Partition: c.Partition, Epoch: c.Epoch, Round: l.Round, TopicID: l.Basis.TopicID, TargetID: l.Basis.TargetID}
+	if int(c.Partition) < len(l.Floors) {
+		c.Offset = max(c.Offset, l.Floors[c.Partition])
+	}
+	return c
 }
 
 // all reports whether every partition of the round has a checkpoint that passes the test.
@@ -128,9 +140,9 @@ func (s State) lastWritten() (last time.Time) {
 	return last
 }
 
-func keySignature(t spec.Topic) string {
+func keySignature(key []row.Column) string {
 	var columns []string
-	for _, c := range schemaOf(t).Key {
+	for _, c := range key {
 		columns = append(columns, fmt.Sprintf("%q %s", c.Name, c.Type))
 	}
 	return strings.Join(columns, ", ")
@@ -150,6 +162,8 @@ func (b Basis) change(next Basis, noun string) (why string, asked bool) {
 		return fmt.Sprintf("topic %s has more partitions", b.Topic), false
 	case b.TargetID != next.TargetID:
 		return fmt.Sprintf("the %s was dropped or replaced", noun), false
+	case b.Columns != next.Columns:
+		return "the column list has changed", false
 	case b != next:
 		return "drop_sub_milliseconds has changed", false
 	}

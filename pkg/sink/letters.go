@@ -85,7 +85,7 @@ func (l *lane) park(ctx context.Context, changes []*Change) (err error) {
 
 // inGroups calls f with the lane's letters that pass a test, a bounded group at a time.
 func (l *lane) inGroups(test func(*deadletter.Letter) bool, f func([]*deadletter.Letter) error) error {
-	letters := l.letters.list(func(letter *deadletter.Letter) bool { return letter.Shard == l.partition.ID && test(letter) })
+	letters := l.behind(l.letters.list(func(letter *deadletter.Letter) bool { return letter.Shard == l.partition.ID && test(letter) }))
 	for len(letters) > 0 {
 		n := 0
 		for size := 0; n < len(letters) && size < retryBytes; n++ {
@@ -106,7 +106,7 @@ func (l *lane) inGroups(test func(*deadletter.Letter) bool, f func([]*deadletter
 func (l *lane) retryLetters(ctx context.Context) error {
 	return l.inGroups(func(*deadletter.Letter) bool { return true }, func(group []*deadletter.Letter) error {
 		find := l.fromTopic
-		if appends(l.topic) {
+		if l.appends {
 			find = l.fromLetters
 		}
 		changes, err := find(ctx, group)
@@ -119,7 +119,7 @@ func (l *lane) retryLetters(ctx context.Context) error {
 
 // reads reports whether a letter is from the sink's topic as it is now defined.
 func (s *session) reads(l *deadletter.Letter) bool {
-	return l.Unit == s.task.Unit.Name && l.Topic == s.topic.Name && (l.ID[0] == streamRecord) == appends(s.topic)
+	return l.Unit == s.task.Unit.Name && l.Topic == s.topic.Name && (l.ID[0] == streamRecord) == s.appends
 }
 
 // fromLetters returns the changes that the letters themselves hold.
@@ -169,6 +169,10 @@ func (l *lane) fromTopic(ctx context.Context, letters []*deadletter.Letter) ([]*
 		}
 	}
 	for _, c := range latest {
+		if err == nil && c.ID != nil {
+			// The translator holds the key of the record that it last identified.
+			err = l.translator.identify(ctx, c)
+		}
 		if err == nil {
 			err = l.translator.encode(ctx, c)
 		}

@@ -32,10 +32,12 @@ type opener struct {
 	tombstones time.Duration
 	// running is set once any absence before the worker's start is made up for.
 	running bool
+	// starts are the first offsets of a topic that is appended.
+	starts bus.Offsets
 }
 
 func (o *opener) open(ctx context.Context) (*session, error) {
-	if _, err := o.target.Check(ctx, schemaOf(o.topic)); err != nil {
+	if _, err := o.target.Check(ctx, o.schema); err != nil {
 		return nil, err
 	}
 	retentions, err := o.task.Cluster.Retentions(ctx, o.topic.Name)
@@ -50,6 +52,9 @@ func (o *opener) open(ctx context.Context) (*session, error) {
 	o.running = true
 	if held := state.Ledger.Held; held != nil && !o.accepts(held) {
 		return nil, held.problem(o.binding)
+	}
+	if err := o.bind(ctx, true); err != nil {
+		return nil, err
 	}
 	// Kafka takes offsets only from the group's present members. Asking it
 	// between reading the epochs and claiming them keeps a replaced replica out.
@@ -91,6 +96,9 @@ func (o *opener) settle(ctx context.Context) (State, error) {
 			}
 		}
 		next.Asked = next.Asked || old.Sweeping && o.allows(old)
+		if why != offsetGone {
+			o.carryOn(old, &next, lost != "")
+		}
 	} else if next.Asked, err = o.mayTake(ctx, state); err != nil {
 		if now, _ := o.state(ctx); o.owns(now) {
 			return state, ErrFenced // the rows are those of another replica, which has just begun
@@ -102,11 +110,27 @@ func (o *opener) settle(ctx context.Context) (State, error) {
 	if err := o.begin(ctx, state.Ledger, next); err != nil {
 		return state, err
 	}
-	if why != "" {
+	if state.Ledger != nil && state.Ledger.Round == next.Round {
+		o.task.Notice("going on with %s: %s", o.binding, why)
+	} else if why != "" {
 		o.task.Notice("reloading %s from the start of its topic: %s", o.binding, why)
 	}
 	o.running, o.reload = true, nil
 	return o.settle(ctx)
+}
+
+// carryOn keeps the round of a sink that appends the same topic to the same target, as a new one would repeat rows.
+func (o *opener) carryOn(old, next *Ledger, lost bool) {
+	was := old.Basis
+	if was.Partitions = next.Basis.Partitions; !o.appends || was != next.Basis {
+		return
+	}
+	if next.Round, next.Floors = old.Round, old.Floors; lost {
+		next.Floors = make([]int64, was.Partitions)
+		for partition, start := range o.starts {
+			next.Floors[partition.ID] = start
+		}
+	}
 }
 
 // allows reports whether the user has agreed to a sweep of any size.
@@ -115,15 +139,15 @@ func (o *opener) allows(l *Ledger) bool { return l.Asked || o.accepts(l.Held) }
 func (o *opener) accepts(h *Hold) bool { return h != nil && o.task.Pipeline.Accepted > h.Accepted }
 
 // expired returns a problem if a stream has lost records that the sink had yet to write. Once the
-// user has accepted that, it says what was lost. It looks at all partitions, as a new round resets them all.
+// user has accepted that, it says what was lost. It looks at all partitions, as one answer covers them all.
 func (o *opener) expired(ctx context.Context, state State) (lost string, err error) {
 	old, info := state.Ledger, o.task.Topics[o.topic.Name]
-	if !appends(o.topic) || old.Basis.TopicID != info.ID {
+	if !o.appends || old.Basis.TopicID != info.ID {
 		return "", nil
 	}
-	starts, err := o.task.Cluster.Starts(ctx, bus.Start(o.topic.Name, info.All()...).Partitions()...)
+	o.starts, err = o.task.Cluster.Starts(ctx, bus.Start(o.topic.Name, info.All()...).Partitions()...)
 	hold := &Hold{Accepted: o.task.Pipeline.Accepted}
-	for partition, start := range starts {
+	for partition, start := range o.starts {
 		// A partition that has not begun owes nothing to records from before its time.
 		if c, _ := state.checkpoint(partition.ID); c.Offset > 0 || c.Loaded {
 			hold.Expired += max(0, start-c.Offset)
@@ -146,7 +170,8 @@ func (o *opener) expired(ctx context.Context, state State) (lost string, err err
 
 // spoilt says why this worker's partitions cannot go on from their checkpoints, or nothing if they can.
 func (o *opener) spoilt(ctx context.Context, state State) (why string, err error) {
-	if o.reload != nil && o.reload.round == state.Ledger.Round {
+	// What an appending reader found gone has expired, or lies past the end.
+	if !o.appends && o.reload != nil && o.reload.round == state.Ledger.Round {
 		return o.reload.why, nil
 	}
 	if !state.all(func(Checkpoint) bool { return true }) {
@@ -181,7 +206,7 @@ func (o *opener) absence(since time.Time) string {
 	}
 	// Without its monotonic reading, the time also counts while the machine sleeps.
 	away := time.Since(since.Round(0))
-	if away <= limit || appends(o.topic) {
+	if away <= limit || o.appends {
 		return ""
 	}
 	return fmt.Sprintf("the sink was last current %v ago, and the topic keeps deletes for %v", away.Round(time.Second), o.tombstones)
@@ -200,7 +225,7 @@ func (o *opener) begin(ctx context.Context, old *Ledger, next Ledger) error {
 		return err
 	}
 	next.Basis.TargetID = prepared.TargetID
-	next.Sweeping = !appends(o.topic) && (old != nil || next.Asked)
+	next.Sweeping = !o.appends && (old != nil || next.Asked)
 	if old != nil && old.Basis.Partitions > next.Basis.Partitions {
 		if err := o.discardLetters(ctx, next.Basis.Partitions); err != nil {
 			return err

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// backlogBytes bounds what is read and not yet stored.
-	backlogBytes = 8 << 20
+	// backlogBatches bounds what is read and not yet stored, in full batches.
+	backlogBatches = 4
 	// blockSize is the unit in which memory for encoded rows is allocated.
 	blockSize = 64 << 10
 	// mostShapes bounds the compiled encoders that a translator keeps.
@@ -29,6 +29,9 @@ const (
 	unreadableKey = 0xfe
 	streamRecord  = 0xff
 )
+
+// placeBytes is the length of an appended record's identity, less the topic's id that ends it.
+const placeBytes = 1 + 4 + 8
 
 var pollLimit = bus.Limit{Records: 1000, Bytes: 512 << 10}
 
@@ -58,7 +61,7 @@ func (s *session) read(ctx context.Context, position bus.Offsets) error {
 		return err
 	}
 	defer reader.Close()
-	t := s.newTranslator()
+	t, backlogBytes := s.newTranslator(), int64(backlogBatches*s.driver.batchSize().Bytes)
 	for ctx.Err() == nil {
 		if err := s.backlog.drained.Until(ctx, func() bool { return s.backlog.bytes.Load() < backlogBytes }); err != nil {
 			return err
@@ -94,20 +97,30 @@ func (s *session) read(ctx context.Context, position bus.Offsets) error {
 type translator struct {
 	decoder *format.Decoder
 	codec   Codec
-	// streamID is the topic's id if it is a stream.
+	// streamID is the topic's id if it is appended.
 	streamID string
 	encoders map[*format.Shape]Encode
+	// flat is set for a Flat driver.
+	flat *flattener
 
 	key, row       row.Row
 	scratch, block []byte
 }
 
-func (s *session) newTranslator() *translator {
-	t := &translator{
-		decoder: format.NewDecoder(s.topic.Topic, s.task.Registry), codec: s.target.NewCodec(schemaOf(s.topic).Key),
-		encoders: map[*format.Shape]Encode{},
+func (b *binding) translatorOf(topic format.Topic, r format.Registry) *translator {
+	t := &translator{decoder: format.NewDecoder(topic, r), codec: b.target.NewCodec(b.schema.Key), encoders: map[*format.Shape]Encode{}}
+	if b.driver.Flat {
+		t.flat = b.newFlattener(t.codec)
 	}
-	if appends(s.topic) {
+	return t
+}
+
+func (s *session) newTranslator() *translator {
+	t := s.translatorOf(s.topic.Topic, s.task.Registry)
+	if t.flat != nil {
+		t.flat.unknown = s.meetColumns
+	}
+	if s.appends {
 		t.streamID = s.ledger.Basis.TopicID
 	}
 	return t
@@ -147,8 +160,12 @@ func (t *translator) identify(ctx context.Context, c *Change) (err error) {
 			place := binary.BigEndian.AppendUint32(append(t.scratch[:0], streamRecord), uint32(r.ID))
 			c.identity = t.keep(append(binary.BigEndian.AppendUint64(place, uint64(r.Offset)), t.streamID...))
 		}
-		topicID := row.Borrow(c.identity[1+4+8:])
+		topicID := row.Borrow(c.identity[placeBytes:])
 		t.key = append(t.key[:0], row.NewString(row.Text, topicID), row.NewInt(row.Int32, int64(r.ID)), row.NewInt(row.Int64, r.Offset))
+		if t.flat != nil {
+			c.ID = c.identity
+			return nil
+		}
 	} else if t.key, err = t.decoder.Key(ctx, t.key[:0], r.Key); err == nil {
 		c.identity = t.keep(row.AppendIdentity(t.scratch[:0], t.key...))
 	} else if c.fault = problem.As(err); c.fault != nil {
@@ -164,7 +181,7 @@ func (t *translator) identify(ctx context.Context, c *Change) (err error) {
 	return nil
 }
 
-// encode sets the action and row of a change that is identified.
+// encode sets the action and row of the change that was identified last.
 func (t *translator) encode(ctx context.Context, c *Change) error {
 	if c.ID == nil {
 		return nil
@@ -175,19 +192,25 @@ func (t *translator) encode(ctx context.Context, c *Change) error {
 		if c.Action, c.fault = Keep, problem.As(err); c.fault == nil {
 			return err
 		}
+	case t.flat != nil && (shape != nil || t.flat.logsDelete(c.record.Value == nil)):
+		return t.encodeFlat(ctx, c, shape, values)
 	case shape == nil && t.streamID != "":
 		c.Action = Keep
 	case shape == nil:
 		c.Action = Delete
 	default:
-		var encoded []byte
-		if encoded, c.fault = t.encoder(shape)(t.scratch[:0], c.ID, values); c.fault != nil {
-			c.Action = Keep
-		} else {
-			c.Row = t.keep(encoded)
-		}
+		t.put(c, t.encoder(shape), values)
 	}
 	return nil
+}
+
+func (t *translator) put(c *Change, encode Encode, values row.Row) {
+	var encoded []byte
+	if encoded, c.fault = encode(t.scratch[:0], c.ID, values); c.fault != nil {
+		c.Action = Keep
+	} else {
+		c.Row = t.keep(encoded)
+	}
 }
 
 func (t *translator) encoder(shape *format.Shape) Encode {

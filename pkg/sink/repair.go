@@ -20,7 +20,7 @@ func (s *rowsServer) RewriteRows(ctx context.Context, request *api.RewriteRowsRe
 		if session == nil {
 			return stage.ErrNotOwner
 		}
-		if appends(session.topic) || len(request.Since) != session.ledger.Basis.Partitions {
+		if session.appends || len(request.Since) != session.ledger.Basis.Partitions {
 			return problem.New("api.request", "topic %s is not a table of %d partitions", session.topic.Name, len(request.Since))
 		}
 		for _, l := range session.lanes {

@@ -55,8 +55,10 @@ func (s *session) claim(state State) (err error) {
 	}
 	s.loaded.Store(loaded)
 	s.progress.Advance(s.offsets())
-	s.letters.box, err = deadletter.Open(s.ctx, s.task)
-	return err
+	if s.letters.box, err = deadletter.Open(s.ctx, s.task); err != nil {
+		return err
+	}
+	return s.clearMended(s.ctx)
 }
 
 func (s *session) close() {
@@ -112,7 +114,23 @@ func (s *session) flush(ctx context.Context) error {
 	if err := s.flushClashes(ctx); err != nil {
 		return err
 	}
+	if err := s.finish(true); err != nil {
+		return err
+	}
 	s.recovered()
+	return nil
+}
+
+// finish has the writers that are Finishers show what is due, or all that they hold.
+func (s *session) finish(all bool) error {
+	for _, l := range s.lanes {
+		if f, holds := l.writer.(Finisher); holds {
+			// The session's own context, because a caller that gives up must not end it.
+			if err := l.locked(func() error { return f.Finish(s.ctx, all) }); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 
@@ -187,6 +205,9 @@ func (s *session) watch(ctx context.Context) error {
 		}
 		if why != "" {
 			return &reload{s.ledger.Round, why}
+		}
+		if err := s.finish(false); err != nil {
+			return err
 		}
 		moving := true
 		for _, l := range s.lanes {

@@ -11,7 +11,7 @@ import (
 const pollOthersEvery = 100 * time.Millisecond
 
 func (s *session) inputWhole() bool {
-	return appends(s.topic) || s.task.Catalog.Loaded(s.topic, s.task.Topics[s.topic.Name])
+	return s.appends || s.task.Catalog.Loaded(s.topic, s.task.Topics[s.topic.Name])
 }
 
 // finishLoad records when the lanes have passed a whole load. The holder of the first partition then sweeps.

@@ -15,6 +15,7 @@ package sink
 import (
 	"context"
 	"errors"
+	"time"
 
 	"braid/pkg/bus"
 	"braid/pkg/problem"
@@ -33,7 +34,49 @@ type Driver struct {
 	// Noun and Rows are what users call a target and its contents: "collection" and "documents".
 	Noun, Rows string
 	// Open need not reach the server.
-	Open func(url string, s spec.Sink) (Target, error)
+	Open func(url string, s spec.Sink, in Input) (Target, error)
+	// Flat says that the target has fixed columns, as a table does. Every row then has exactly
+	// those of Input.Schema, in their types, and the key is among them. If the sink
+	// appends, there is no key, and IDs are not the Codec's and mean nothing to the target.
+	Flat bool
+	// Widens says that a Flat target can also take, after those, the columns that the writer of a foreign Avro topic has added.
+	Widens bool
+	// Batch may be left zero.
+	Batch BatchSize
+}
+
+// BatchSize shapes a partition's transactions.
+type BatchSize struct {
+	// A batch stops growing at either of these.
+	Changes, Bytes int
+	// Pause follows a batch that was not full, for a target that suffers from many small ones.
+	Pause time.Duration
+}
+
+// Input is what a target is given.
+type Input struct {
+	Schema row.Schema
+	// Appends says that each Put adds a row, and that there is no Delete and no sweep.
+	Appends bool
+	// Foreign says that another program writes the topic.
+	Foreign bool
+	// Accepted is the pipeline's count of `braid resume --accept`.
+	Accepted int64
+	// Cluster is for a target that has to keep its checkpoints in Kafka.
+	Cluster *bus.Cluster
+}
+
+// Binder is a Target whose codec depends on what it finds at the server.
+type Binder interface {
+	// Bind comes before NewCodec, Claim, Scan and Fetch: in each session once the ledger is the
+	// sink's own, where it may alter the target to fit the schema, and before reading back, where it may not.
+	Bind(ctx context.Context, alter bool) error
+}
+
+// Finisher is a Writer whose rows are durable before its target's readers can see them.
+type Finisher interface {
+	// Finish shows the rows that are due, or all. It is called every second, and with all for `braid wait`.
+	Finish(ctx context.Context, all bool) error
 }
 
 // Target is what one sink writes. It is safe for concurrent use. Its errors
@@ -88,9 +131,9 @@ type Encode func(dst, id []byte, r row.Row) ([]byte, *problem.Error)
 // goroutine. Each call is one transaction, which stores the checkpoint too,
 // and returns ErrFenced once that right has passed on.
 type Writer interface {
-	// Apply stores the changes, which have different IDs and are in key order,
-	// and marks them if the ledger was sweeping. If the target refuses some, it
-	// stores nothing and returns at least one of those.
+	// Apply stores the changes, which have different IDs and are in key order, or
+	// in the topic's if they are appended, and marks them if the ledger was sweeping.
+	// If the target refuses some, it stores nothing and returns at least one of those.
 	Apply(ctx context.Context, changes []*Change, next Checkpoint) ([]Reject, error)
 	// Sweep deletes those of the rows that are still not marked, and counts them.
 	Sweep(ctx context.Context, ids [][]byte, next Checkpoint) (int, error)

@@ -39,11 +39,16 @@ type rowsServer struct {
 	host *stage.Host
 }
 
-func (s *rowsServer) reading(name *api.SinkName, f func(*binding, Readable) error) error {
+func (s *rowsServer) reading(ctx context.Context, name *api.SinkName, f func(*binding, Readable) error) error {
 	return s.withTarget(name.GetPipelineJson(), name.GetSink(), func(b *binding) error {
 		target, can := b.target.(Readable)
-		if !can || appends(b.topic) {
+		if b.appends {
+			return problem.New("sink.unreadable", "%s is appended to, so it holds a history and not the rows as they are now", b)
+		} else if !can {
 			return problem.New("sink.unreadable", "%s cannot be compared by key", b)
+		}
+		if err := b.bind(ctx, false); err != nil {
+			return err
 		}
 		return f(b, target)
 	})
@@ -53,7 +58,7 @@ func (s *rowsServer) reading(name *api.SinkName, f func(*binding, Readable) erro
 func hashOf(row []byte) uint64 { return max(1, xxhash.Sum64(row)) }
 
 func (s *rowsServer) ScanTarget(request *api.ScanTargetRequest, stream api.TargetRowsService_ScanTargetServer) error {
-	return s.reading(request.Sink, func(_ *binding, target Readable) error {
+	return s.reading(stream.Context(), request.Sink, func(_ *binding, target Readable) error {
 		digests, size := &api.Digests{}, 0
 		send := func() error {
 			full := digests
@@ -75,13 +80,10 @@ func (s *rowsServer) ScanTarget(request *api.ScanTargetRequest, stream api.Targe
 
 // translate passes to each the change that stores each row. One with no key deletes nothing.
 func (s *rowsServer) translate(ctx context.Context, b *binding, rows []*api.KeyedRow, each func(int, *Change)) error {
-	open := func(t format.Topic) *translator {
-		return &translator{decoder: format.NewDecoder(t, s.service.Registry), codec: b.target.NewCodec(t.Schema.Key), encoders: map[*format.Shape]Encode{}}
-	}
-	keys := open(format.NativeTopic(b.topic.Topic))
+	keys := b.translatorOf(format.NativeTopic(b.topic.Topic), s.service.Registry)
 	values := keys
 	if b.topic.Foreign {
-		values = open(b.topic.Topic)
+		values = b.translatorOf(b.topic.Topic, s.service.Registry)
 	}
 	var c Change
 	for i, r := range rows {
@@ -90,6 +92,7 @@ func (s *rowsServer) translate(ctx context.Context, b *binding, rows []*api.Keye
 			if err := keys.identify(ctx, &c); err != nil {
 				return err
 			}
+			values.key = keys.key
 			if err := values.encode(ctx, &c); err != nil {
 				return err
 			}
@@ -101,7 +104,7 @@ func (s *rowsServer) translate(ctx context.Context, b *binding, rows []*api.Keye
 
 func (s *rowsServer) DigestRows(ctx context.Context, request *api.DigestRowsRequest) (*api.DigestRowsResponse, error) {
 	digests := &api.Digests{Ids: make([][]byte, len(request.Rows)), Hashes: make([]uint64, len(request.Rows))}
-	return &api.DigestRowsResponse{Digests: digests}, s.reading(request.Sink, func(b *binding, _ Readable) error {
+	return &api.DigestRowsResponse{Digests: digests}, s.reading(ctx, request.Sink, func(b *binding, _ Readable) error {
 		return s.translate(ctx, b, request.Rows, func(i int, c *Change) {
 			if digests.Ids[i] = c.ID; c.Action == Put {
 				digests.Hashes[i] = hashOf(c.Row)
@@ -115,7 +118,7 @@ func (s *rowsServer) CompareRows(ctx context.Context, request *api.CompareRowsRe
 		return nil, problem.New("api.request", "there are %d ids and %d rows", len(request.Ids), len(request.Rows))
 	}
 	differences := make([]*api.Difference, len(request.Ids))
-	return &api.CompareRowsResponse{Differences: differences}, s.reading(request.Sink, func(b *binding, target Readable) error {
+	return &api.CompareRowsResponse{Differences: differences}, s.reading(ctx, request.Sink, func(b *binding, target Readable) error {
 		places, wanted := map[string]int{}, make([][]byte, len(request.Ids))
 		if err := s.translate(ctx, b, request.Rows, func(i int, c *Change) {
 			differences[i] = &api.Difference{Key: target.Describe(request.Ids[i])}

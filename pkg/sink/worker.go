@@ -27,7 +27,7 @@ type reload struct{ round, why string }
 func (r *reload) Error() string { return r.why }
 
 func (w *worker) Run(ctx context.Context) error {
-	return withTarget(w.task.Service, w.driver, w.task.Pipeline, w.name, func(b *binding) error {
+	return withTarget(w.task.Service, drivers{w.driver}, w.task.Pipeline, w.name, func(b *binding) error {
 		o := &opener{binding: b, task: w.task}
 		for {
 			err := w.runSession(ctx, o)

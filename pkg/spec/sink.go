@@ -1,20 +1,127 @@
 package spec
 
-import "braid/pkg/secret"
+import (
+	"slices"
 
-// Sink is a target that is kept equal to a topic.
+	"braid/pkg/row"
+	"braid/pkg/secret"
+)
+
+// Sink is a target that is kept equal to a topic, or that a topic is appended to.
 type Sink struct {
 	Name       string            `json:"name"`
 	Kind       string            `json:"kind"`
 	From       string            `json:"from"`
-	Connection secret.Connection `json:"connection"`
+	Connection secret.Connection `json:"connection,omitzero"`
 	Database   string            `json:"database,omitempty"`
 	Collection string            `json:"collection,omitempty"`
 	// Adopt allows taking over a target that holds data which Braid did not write.
 	Adopt bool `json:"adopt,omitempty"`
 	// DropSubMilliseconds leaves out the _braid field that holds a timestamp's finer digits.
 	DropSubMilliseconds bool `json:"drop_sub_milliseconds,omitempty"`
+	// Table is a SQL sink's, as the user wrote it.
+	Table string `json:"table,omitempty"`
+	// Columns are those to write, in the topic's spelling. None means all.
+	Columns []string `json:"columns,omitempty"`
+	// Append adds a row for each change to a keyed topic. A stream is appended without it.
+	Append bool  `json:"append,omitempty"`
+	Files  Files `json:"files,omitzero"`
 }
 
+// Files are the settings of a file sink.
+type Files struct {
+	// Path is a folder under the service's root, with forward slashes.
+	Path    string `json:"path"`
+	Format  string `json:"format"`
+	Folders string `json:"folders"`
+	// A file is finished once its records take RollBytes, its first is RollSeconds old, or its last IdleSeconds.
+	RollBytes   int64 `json:"roll_bytes"`
+	RollSeconds int64 `json:"roll_seconds"`
+	IdleSeconds int64 `json:"idle_seconds"`
+}
+
+// The formats of files.
+const (
+	JSONLines = "jsonl"
+	Parquet   = "parquet"
+)
+
+// The periods that can each have a folder of files.
+const (
+	Monthly   = "month"
+	Daily     = "day"
+	Hourly    = "hour"
+	NoFolders = "none"
+)
+
+// The columns that tell apart the appended changes of a keyed topic.
+const (
+	// DeletedColumn is true for a delete, whose row has only the key.
+	DeletedColumn = "_braid_deleted"
+	// OffsetColumn orders the changes of one key.
+	OffsetColumn = "_braid_offset"
+)
+
 // Unit returns the unit that writes the sink.
-func (s Sink) Unit() Unit { return Unit{"sink." + s.Name, s.Kind + "-sink"} }
+func (s Sink) Unit() Unit {
+	if s.Kind == Postgres || s.Kind == MySQL || s.Kind == StarRocks {
+		return Unit{"sink." + s.Name, "sql-sink"}
+	}
+	return Unit{"sink." + s.Name, s.Kind + "-sink"}
+}
+
+// Target names what the sink writes, for messages.
+func (s Sink) Target() string {
+	switch s.Kind {
+	case Mongo:
+		return s.Database + "." + s.Collection
+	case File:
+		return "folder " + s.Files.Path
+	}
+	return "table " + s.Table
+}
+
+// Appends reports whether the sink adds a row for each record of its topic, and never changes one.
+func (s Sink) Appends(from Topic) bool { return s.Append || !from.Keyed() }
+
+// Keyed reports whether the topic is a table, in which a record replaces the last with its key.
+func (t Topic) Keyed() bool { return !t.Stream && len(t.Schema.Key) > 0 }
+
+// Offered returns the columns that a sink of tables or files can take from its topic.
+func (s Sink) Offered(from Topic) []row.Column {
+	if !from.Keyed() {
+		return from.Schema.Columns
+	}
+	var unselected []row.Column
+	columns := slices.Clone(from.Schema.Columns)
+	for i := range columns {
+		columns[i].NotNull = columns[i].NotNull && !s.Append
+	}
+	for _, c := range from.Schema.Key {
+		if i := row.Index(columns, c.Name); i >= 0 {
+			columns[i] = c
+		} else {
+			unselected = append(unselected, c)
+		}
+	}
+	if s.Append {
+		columns = append(columns,
+			row.Column{Name: DeletedColumn, Type: row.Of(row.Bool), NotNull: true},
+			row.Column{Name: OffsetColumn, Type: row.Of(row.Int64), NotNull: true})
+	}
+	return append(unselected, columns...)
+}
+
+// Schema returns the rows of a sink of tables or files. Its key is among its columns, and is empty if the sink appends.
+func (s Sink) Schema(from Topic) row.Schema {
+	var schema row.Schema
+	if !s.Appends(from) {
+		schema.Key = from.Schema.Key
+	}
+	for _, c := range s.Offered(from) {
+		if len(s.Columns) == 0 || slices.Contains(s.Columns, c.Name) || row.Index(schema.Key, c.Name) >= 0 {
+			schema.Columns = append(schema.Columns, c)
+		}
+	}
+	return schema
+}

@@ -20,7 +20,7 @@ import (
 // store is a fresh target of people, as the acceptance suite sees it from outside.
 type store interface {
 	Sink() spec.Sink
-	// People returns each id's name, and Names those of a stream's rows, sorted.
+	// People returns each id's name, and Names those of appended rows, sorted, with "" for NULL.
 	People() map[int]string
 	Names() []string
 	// Plant writes rows behind the sink's back.
@@ -28,9 +28,25 @@ type store interface {
 	Drop()
 	// Refuse makes the target reject one name, and no other.
 	Refuse(name string)
-	RequireUniqueNames()
 	// Leftovers counts the bookkeeping that the sink keeps in the target.
 	Leftovers() int
+}
+
+// uniqueStore is a store that can have a unique index.
+type uniqueStore interface{ RequireUniqueNames() }
+
+// servedStore is a store whose service needs settings, as NAME=value.
+type servedStore interface{ Settings() []string }
+
+// fixture is a kind of sink, as its own test file hands it to runAcceptance.
+type fixture struct {
+	// New returns a target that does not exist yet. Its rows have a name, and an id unless they are a stream's.
+	// appends says that the sink will append, so a table that the store makes must have no key.
+	New func(t *testing.T, appends bool) store
+	// OnlyAppends leaves out the cases that upsert, and OnlyStreams the one that appends a keyed topic.
+	OnlyAppends, OnlyStreams bool
+	// Skip gives, by a case's name, why it cannot apply.
+	Skip map[string]string
 }
 
 // trial is one case's rig and target.
@@ -40,13 +56,34 @@ type trial struct {
 }
 
 // runAcceptance tests what every sink promises.
-func runAcceptance(t *testing.T, newStore func(*testing.T) store) {
-	for name, test := range map[string]func(trial){
+func runAcceptance(t *testing.T, f fixture) {
+	run := func(appends bool, cases map[string]func(trial)) {
+		for name, test := range cases {
+			t.Run(name, func(t *testing.T) {
+				if why := f.Skip[name]; why != "" {
+					t.Skip(why)
+				}
+				t.Parallel()
+				test(newTrial(t, f.New(t, appends), people))
+			})
+		}
+	}
+	run(true, map[string]func(trial){
+		"stream":         streamAppendsOnce,
+		"stream zombie":  zombieAppendsNothing,
+		"stream letters": lettersAppendOnce,
+		"expired stream": expiredStreamStops,
+	})
+	if !f.OnlyStreams {
+		run(true, map[string]func(trial){"change log": changesAppendOnce})
+	}
+	if f.OnlyAppends {
+		return
+	}
+	run(false, map[string]func(trial){
 		"changes":               changesArrive,
 		"kill":                  killUnderLoad,
 		"zombie":                zombieWritesNothing,
-		"stream":                streamAppendsOnce,
-		"expired stream":        expiredStreamStops,
 		"remade topic":          remadeTopicIsSwept,
 		"sweep under load":      sweepSparesLiveRows,
 		"lost place":            lostPlaceReloads,
@@ -56,13 +93,24 @@ func runAcceptance(t *testing.T, newStore func(*testing.T) store) {
 		"stop on error":         stopOnError,
 		"unique index":          orderClashesMend,
 		"changed topic and key": askedSweepNeedsNoAccept,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := newStore(t)
-			test(trial{newRig(t, harness.Shared(t), s.Sink(), people), s})
-		})
+	})
+}
+
+func newTrial(t testing.TB, s store, schema row.Schema) trial {
+	var settings []string
+	if served, needs := s.(servedStore); needs {
+		settings = served.Settings()
 	}
+	return trial{newRig(t, harness.Shared(t), s.Sink(), schema, settings...), s}
+}
+
+// requireUniqueNames reports whether the store can.
+func (c trial) requireUniqueNames() bool {
+	s, can := c.store.(uniqueStore)
+	if can {
+		s.RequireUniqueNames()
+	}
+	return can
 }
 
 // converged flushes, and wants the target right on the first read.
@@ -169,57 +217,6 @@ func zombieWritesNothing(c trial) {
 	zombie.Thaw()
 	c.replicas = []*harness.Replica{zombie}
 	c.converged(0)
-}
-
-func streamAppendsOnce(c trial) {
-	c.topic.Stream = true
-	c.Refuse("late")
-	c.start()
-	var want []string
-	for round := range 2 {
-		c.awaitWrites(c.replicas[0], func() {
-			for i := range 6000 {
-				want = append(want, fmt.Sprint("event", i%5000))
-				c.put(i%7, want[len(want)-1])
-			}
-			c.remove(round)
-			c.commit()
-		})
-		c.replicas[0].Kill()
-		c.replicas[0].Start()
-	}
-	c.put(1, "late")
-	c.flush(1)
-
-	// A new topic's offsets start again, and the parked record outlives the old one.
-	c.remakeTopic()
-	c.put(1, "again")
-	c.flush(1)
-	c.Refuse("")
-	c.retryLetters()
-	c.flush(0)
-	if got, want := c.Names(), slices.Sorted(slices.Values(append(want, "late", "again"))); !slices.Equal(got, want) {
-		c.t.Fatalf("the target has %d rows, which are not the stream's %d", len(got), len(want))
-	}
-}
-
-func expiredStreamStops(c trial) {
-	c.topic.Stream = true
-	c.start().put(1, "first")
-	c.flush(0)
-	c.pause()
-	c.put(1, "lost")
-	c.truncate()
-	c.put(1, "last")
-	c.pipeline.Accepted++ // an earlier accept does not count
-	c.resume()
-	c.flushFails("sink.stream_expired", "up to 2 records", "--accept") // a transaction's marker counts too
-	c.pipeline.Accepted++
-	c.apply()
-	c.flush(0)
-	if got := c.Names(); !slices.Equal(got, []string{"first", "last"}) {
-		c.t.Fatalf("the target has %v", got)
-	}
 }
 
 func remadeTopicIsSwept(c trial) {
@@ -407,7 +404,7 @@ func lettersAreParkedAndRetried(c trial) {
 func stopOnError(c trial) {
 	c.pipeline.StopOnError = true
 	c.Refuse("bad")
-	c.RequireUniqueNames()
+	unique := c.requireUniqueNames()
 	c.start()
 	a, b := c.idsIn(0, 1)[0], c.idsIn(1, 1)[0]
 	c.put(a, "x")
@@ -422,7 +419,9 @@ func stopOnError(c trial) {
 		c.t.Fatalf("flush gives %v, want a stop at key 1000", p)
 	}
 	c.Refuse("")
-	c.converged(0)
+	if c.converged(0); !unique {
+		return
+	}
 
 	c.put(1001, "x")
 	c.commit()
@@ -432,7 +431,9 @@ func stopOnError(c trial) {
 }
 
 func orderClashesMend(c trial) {
-	c.RequireUniqueNames()
+	if !c.requireUniqueNames() {
+		c.t.Skip("the target has no unique indexes")
+	}
 	c.start().addReplica()
 	c.putRange(0, 60, "name")
 	c.converged(0)

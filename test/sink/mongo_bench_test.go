@@ -96,7 +96,7 @@ func BenchmarkMongoWrites(b *testing.B) {
 
 func benchmarkWrites(b *testing.B, replace bool, size int, byDriver bool) {
 	s, ctx := mongoStore{harness.Mongo(b), b}, b.Context()
-	target, err := mongosink.Driver.Open(s.URL, s.Sink())
+	target, err := mongosink.Driver.Open(s.URL, s.Sink(), sink.Input{})
 	must(b, err)
 	defer target.Close()
 	must(b, target.Prepare(ctx))

@@ -89,14 +89,14 @@ func mongoTrial(t testing.TB, servers *harness.Servers, schema row.Schema, setti
 
 func TestMongoAcceptance(t *testing.T) {
 	t.Parallel()
-	runAcceptance(t, func(t *testing.T) store { return mongoStore{harness.Mongo(t), t} })
+	runAcceptance(t, fixture{OnlyStreams: true, New: func(t *testing.T, _ bool) store { return mongoStore{harness.Mongo(t), t} }})
 }
 
 // The races that whole processes only sometimes lose, played step by step.
 func TestMongoFencing(t *testing.T) {
 	t.Parallel()
 	s, ctx := mongoStore{harness.Mongo(t), t}, t.Context()
-	target, err := mongosink.Driver.Open(s.URL, s.Sink())
+	target, err := mongosink.Driver.Open(s.URL, s.Sink(), sink.Input{})
 	must(t, err)
 	defer target.Close()
 	must(t, target.Prepare(ctx))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"braid/pkg/problem"
+	"braid/pkg/row"
 	"braid/pkg/spec"
 	"braid/pkg/sql"
 	"braid/services/control/pipefile"
@@ -91,16 +92,51 @@ func (s *resolution) addSinks(feeds []feed) {
 		sink := spec.Sink{
 			Name: written.Name.Value, Kind: written.Kind, Connection: written.Connection, Database: written.Database,
 			Collection: written.Collection, Adopt: written.Adopt, DropSubMilliseconds: written.DropSubMilliseconds,
+			Table: written.Table, Append: written.Mode == pipefile.Append, Files: written.Files,
 		}
+		var from spec.Topic
 		if f := feeds[i]; f.view != nil && f.view.fault == nil {
-			sink.From = f.view.planned.Topic().Name
+			from = f.view.planned.Topic()
 		} else if f.table != nil && f.table.ready {
-			sink.From = f.table.Topic.Name
+			from = f.table.Topic
 		}
-		if s.Places[sink.Unit().Name] = written.Name.Place; sink.From != "" && !written.Unusable {
+		sink.From, s.Places[sink.Unit().Name] = from.Name, written.Name.Place
+		if sink.From != "" && s.fitSink(&sink, written, from) && !written.Unusable {
 			s.Pipeline.Sinks = append(s.Pipeline.Sinks, sink)
 		}
 	}
+}
+
+// fitSink looks up a sink's columns, and reports whether its settings suit its topic.
+func (s *resolution) fitSink(sink *spec.Sink, written pipefile.Sink, from spec.Topic) bool {
+	before := len(s.Problems)
+	if written.Mode == pipefile.Upsert && !from.Keyed() {
+		s.report(written.From.Place, problem.New("sink.no_key", "sink %s cannot upsert %s, which is a stream", sink.Name, from.Name).
+			WithFix("leave out `mode` to append it, or give it a key: `key` on its table, or GROUP BY in a view"))
+	}
+	for _, own := range []string{spec.DeletedColumn, spec.OffsetColumn} {
+		if sink.Append && from.Keyed() && row.Index(slices.Concat(from.Schema.Key, from.Schema.Columns), own) >= 0 {
+			s.report(written.From.Place, problem.New("sink.reserved_column", "%s has a column %s, which sink %s adds to each change", from.Name, own, sink.Name).
+				WithFix("rename it in a view"))
+		}
+	}
+	offered := row.Names(sink.Offered(from))
+	for _, name := range written.Columns {
+		matches := []string{name.Value}
+		if !slices.Contains(offered, name.Value) {
+			matches = slices.DeleteFunc(slices.Clone(offered), func(c string) bool { return !strings.EqualFold(c, name.Value) })
+		}
+		if len(matches) != 1 {
+			s.report(name.Place, problem.New("file.unknown_column", "%s has no column %s", from.Name, name.Quoted()).
+				WithFix("%s", problem.Suggest(name.Value, offered)))
+		} else if !slices.Contains(sink.Columns, matches[0]) {
+			sink.Columns = append(sink.Columns, matches[0])
+		}
+	}
+	if sink.Append && from.Keyed() && len(sink.Columns) > 0 && !slices.Contains(sink.Columns, spec.DeletedColumn) {
+		s.Notes = append(s.Notes, "sink "+sink.Name+" appends no deletes, as its columns do not include "+spec.DeletedColumn)
+	}
+	return len(s.Problems) == before
 }
 
 // Idle is the problem of a file that resolves to nothing to run.

@@ -256,7 +256,7 @@ func (c *comparison) view(was, now *spec.View) {
 }
 
 func sameTarget(a, b *spec.Sink) bool {
-	return reflect.DeepEqual(a.Connection, b.Connection) && a.Database == b.Database && a.Collection == b.Collection
+	return a.Kind == b.Kind && reflect.DeepEqual(a.Connection, b.Connection) && a.Target() == b.Target()
 }
 
 func (c *comparison) sink(was, now *spec.Sink) {
@@ -265,13 +265,17 @@ func (c *comparison) sink(was, now *spec.Sink) {
 		c.add(Remove, "sink %s, and its checkpoints; its data stays", was.Name).Destructive = true
 		c.tearDown(was.Unit(), Chore{Sink: was.Name})
 	case was == nil:
-		c.add(Create, "sink %s, from topic %s to %s.%s", now.Name, now.From, now.Database, now.Collection)
+		c.add(Create, "sink %s, from topic %s to %s", now.Name, now.From, now.Target())
 	case !sameTarget(was, now) && c.moved(was.Unit()):
-		c.add(Copy, "sink %s to its new target %s.%s; the data in the old one stays", now.Name, now.Database, now.Collection)
+		c.add(Copy, "sink %s to its new target %s; the data in the old one stays", now.Name, now.Target())
 		c.tearDown(was.Unit(), Chore{Sink: was.Name})
+	case was.Appends(c.was.Pipeline.Topic(was.From)) != now.Appends(c.now.Pipeline.Topic(now.From)) && was.Append != now.Append:
+		c.add(Rewrite, "sink %s is loaded again from topic %s, as its mode changes", now.Name, now.From).Destructive = true
 	case was.From != now.From || slices.Contains(c.remade, now.From):
 		rekeyed := !resolve.SameKey(c.was.Pipeline.Topic(was.From), c.now.Pipeline.Topic(now.From))
 		c.add(Rewrite, "sink %s is loaded again from topic %s", now.Name, now.From).Destructive = rekeyed
+	case !slices.Equal(was.Columns, now.Columns):
+		c.add(Update, "the columns of sink %s", now.Name)
 	case !reflect.DeepEqual(was, now):
 		c.add(Update, "the settings of sink %s", now.Name)
 	}

@@ -49,7 +49,7 @@ type target struct {
 	checkpoints *mongo.Collection
 }
 
-func open(url string, s spec.Sink) (sink.Target, error) {
+func open(url string, s spec.Sink, _ sink.Input) (sink.Target, error) {
 	// The URL may change the settings before it, but not those after, which carry Braid's promises.
 	settings := options.Client().SetAppName("braid").SetServerSelectionTimeout(connectWithin).ApplyURI(url).
 		SetWriteConcern(writeconcern.Majority()).SetReadConcern(readconcern.Local()).SetReadPreference(readpref.Primary()).
