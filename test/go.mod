@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	braid v0.0.0
 	github.com/cockroachdb/datadriven v1.0.3
-	github.com/confluentinc/confluent-kafka-go/v2 v2.14.1
+	github.com/confluentinc/confluent-kafka-go/v2 v2.15.1
 	github.com/google/btree v1.1.3
 	github.com/google/uuid v1.6.0
 	github.com/jackc/pgx/v5 v5.13.0

@@ -55,7 +55,10 @@ type Cluster struct {
 func Connect(config Config) (*Cluster, error) {
 	c := &Cluster{Config: config, refused: make(chan *problem.Error, 1)}
 	var err error
-	if c.producer, err = c.newProducer(kafka.ConfigMap{"linger.ms": 0, "go.delivery.report.fields": "none"}); err != nil {
+	if c.producer, err = c.newProducer(kafka.ConfigMap{
+		"linger.ms": 0, "go.delivery.report.fields": "none",
+		"isolation.level": "read_uncommitted", // for Ends
+	}); err != nil {
 		return nil, err
 	}
 	if c.admin, err = kafka.NewAdminClientFromProducer(c.producer); err != nil {

@@ -30,17 +30,18 @@ type Lease struct {
 // that has already sent offsets.
 func (l *Lease) Committed(note string) (Offsets, error) {
 	committed := Offsets{}
-	list, err := l.member.use(func(c *kafka.Consumer) ([]kafka.TopicPartition, error) {
-		return c.Committed(Start(l.Topic, l.Partitions...).list(), int(timeout.Milliseconds()))
+	err := l.member.use(func(c *kafka.Consumer) error {
+		list, err := c.Committed(Start(l.Topic, l.Partitions...).list(), int(timeout.Milliseconds()))
+		for _, tp := range list {
+			if tp.Error != nil {
+				return tp.Error
+			}
+			if tp.Offset >= 0 && tp.Metadata != nil && *tp.Metadata == note {
+				committed[partitionOf(tp)] = int64(tp.Offset)
+			}
+		}
+		return err
 	})
-	for _, tp := range list {
-		if tp.Error != nil {
-			err = tp.Error
-		}
-		if tp.Offset >= 0 && tp.Metadata != nil && *tp.Metadata == note {
-			committed[partitionOf(tp)] = int64(tp.Offset)
-		}
-	}
 	if err != nil {
 		return nil, fmt.Errorf("read offsets of group %s: %w", l.Group, err)
 	}
@@ -50,10 +51,35 @@ func (l *Lease) Committed(note string) (Offsets, error) {
 // Publish commits offsets for the group outside any transaction, so that
 // others can see how far this replica is.
 func (l *Lease) Publish(consumed Offsets) error {
-	if _, err := l.member.use(func(c *kafka.Consumer) ([]kafka.TopicPartition, error) { return c.CommitOffsets(consumed.list()) }); err != nil {
+	if err := l.member.use(func(c *kafka.Consumer) error {
+		_, err := c.CommitOffsets(consumed.list())
+		return err
+	}); err != nil {
 		return fmt.Errorf("commit offsets of group %s: %w", l.Group, err)
 	}
 	return nil
+}
+
+// OffsetsOf returns what another group last committed in the partitions, zero where nothing.
+// It asks through the lease's consumer: a producer crashes if that group's coordinator has moved.
+func (l *Lease) OffsetsOf(ctx context.Context, group string, partitions Offsets) (Offsets, error) {
+	request := []kafka.ConsumerGroupTopicPartitions{{Group: group, Partitions: partitions.list()}}
+	return call(ctx, l.member.cluster, "read offsets of group "+group, func(ctx context.Context) (Offsets, error) {
+		committed := Offsets{}
+		return committed, l.member.use(func(c *kafka.Consumer) error {
+			admin, err := kafka.NewAdminClientFromConsumer(c)
+			if err != nil {
+				return err
+			}
+			result, err := admin.ListConsumerGroupOffsets(ctx, request, requestTimeout)
+			for _, g := range result.ConsumerGroupsTopicPartitions {
+				for _, tp := range g.Partitions {
+					committed[partitionOf(tp)] = max(0, int64(tp.Offset))
+				}
+			}
+			return err
+		})
+	})
 }
 
 // Share joins a consumer group that shares out a topic's partitions, and calls
@@ -75,7 +101,7 @@ func (c *Cluster) Share(ctx context.Context, group, topic string, hold func(cont
 	if err != nil {
 		return err
 	}
-	m := &membership{group: group, topic: topic, consumer: consumer, release: func() {}}
+	m := &membership{cluster: c, group: group, topic: topic, consumer: consumer, release: func() {}}
 	defer m.leave()
 	err = consumer.Subscribe(topic, func(_ *kafka.Consumer, event kafka.Event) error {
 		m.release()
@@ -99,6 +125,7 @@ func (c *Cluster) Share(ctx context.Context, group, topic string, hold func(cont
 }
 
 type membership struct {
+	cluster      *Cluster
 	group, topic string
 	// release ends the current lease and waits for its holder.
 	release func()
@@ -109,7 +136,7 @@ type membership struct {
 	consumer *kafka.Consumer
 }
 
-func (m *membership) use(call func(*kafka.Consumer) ([]kafka.TopicPartition, error)) ([]kafka.TopicPartition, error) {
+func (m *membership) use(call func(*kafka.Consumer) error) error {
 	m.closing.RLock()
 	defer m.closing.RUnlock()
 	return call(m.consumer)

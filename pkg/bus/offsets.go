@@ -1,7 +1,9 @@
 package bus
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -16,18 +18,18 @@ const hangsAfter = 3 * timeout
 // Ends returns the partitions' high watermarks. Everything that was committed
 // before the call lies below them, even behind a transaction that is still open.
 func (c *Cluster) Ends(ctx context.Context, partitions ...Partition) (Offsets, error) {
-	return c.listOffsets(ctx, kafka.LatestOffsetSpec, kafka.IsolationLevelReadUncommitted, partitions)
+	return c.listOffsets(ctx, kafka.OffsetEnd, partitions)
 }
 
 // Starts returns the offsets below which the partitions' records have expired.
 func (c *Cluster) Starts(ctx context.Context, partitions ...Partition) (Offsets, error) {
-	return c.listOffsets(ctx, kafka.EarliestOffsetSpec, kafka.IsolationLevelReadUncommitted, partitions)
+	return c.listOffsets(ctx, kafka.OffsetBeginning, partitions)
 }
 
 // checkHanging returns a problem if a transaction is still open below ends, which were taken longer ago than one may last.
 // Braid does not abort it: its writer may have been told that it committed.
-func (c *Cluster) checkHanging(ctx context.Context, ends Offsets) error {
-	stable, err := c.listOffsets(ctx, kafka.LatestOffsetSpec, kafka.IsolationLevelReadCommitted, ends.Partitions())
+func (r *Reader) checkHanging(ends Offsets) error {
+	stable, err := askOffsets(r.consumer, kafka.OffsetEnd, ends.Partitions())
 	for p, offset := range stable {
 		if offset < ends[p] {
 			return problem.New("kafka.hanging_transaction", "a transaction has been open for over %s in topic %s, and hides the records behind it", hangsAfter, p.Topic).
@@ -37,34 +39,17 @@ func (c *Cluster) checkHanging(ctx context.Context, ends Offsets) error {
 	return err
 }
 
-func (c *Cluster) listOffsets(ctx context.Context, which kafka.OffsetSpec, isolation kafka.IsolationLevel, partitions []Partition) (Offsets, error) {
+func (c *Cluster) listOffsets(ctx context.Context, which kafka.Offset, partitions []Partition) (Offsets, error) {
 	if len(partitions) == 0 {
 		return Offsets{}, nil
 	}
-	unique, topics := Offsets{}, make([]string, len(partitions))
+	topics := make([]string, len(partitions))
 	for i, p := range partitions {
-		unique[p], topics[i] = 0, p.Topic
-	}
-	request := map[kafka.TopicPartition]kafka.OffsetSpec{}
-	for _, tp := range unique.list() {
-		request[tp] = which
+		topics[i] = p.Topic
 	}
 	// A new partition has no leader for a moment.
 	for deadline := time.Now().Add(timeout / 4); ; {
-		ends, err := call(ctx, c, "read offsets", func(ctx context.Context) (Offsets, error) {
-			result, err := c.admin.ListOffsets(ctx, request, requestTimeout, kafka.SetAdminIsolationLevel(isolation))
-			ends := Offsets{}
-			for tp, info := range result.ResultInfos {
-				if info.Error.Code() != kafka.ErrNoError {
-					return nil, topicError(*tp.Topic, info.Error)
-				}
-				ends[partitionOf(tp)] = int64(info.Offset)
-			}
-			if err == nil && len(ends) != len(unique) {
-				err = fmt.Errorf("got %d of %d partitions", len(ends), len(unique))
-			}
-			return ends, err
-		})
+		ends, err := call(ctx, c, "read offsets", func(context.Context) (Offsets, error) { return askOffsets(c.producer, which, partitions) })
 		if err == nil || time.Now().After(deadline) || Sleep(ctx, 20*time.Millisecond) != nil {
 			return ends, err
 		}
@@ -73,6 +58,31 @@ func (c *Cluster) listOffsets(ctx context.Context, which kafka.OffsetSpec, isola
 			return nil, err
 		}
 	}
+}
+
+// offsetAsker is a producer or a consumer.
+type offsetAsker interface {
+	OffsetsForTimes(times []kafka.TopicPartition, timeoutMs int) ([]kafka.TopicPartition, error)
+}
+
+// askOffsets returns the partitions' starts or ends, at the client's isolation level. The admin
+// client's call for this frees its request twice if metadata arrives while it looks for a leader.
+func askOffsets(client offsetAsker, which kafka.Offset, partitions []Partition) (Offsets, error) {
+	offsets := Offsets{}
+	for _, p := range partitions {
+		offsets[p] = int64(which)
+	}
+	answers, err := client.OffsetsForTimes(offsets.list(), int(timeout.Milliseconds()))
+	if err != nil {
+		return nil, topicError(partitions[0].Topic, err)
+	}
+	for _, tp := range answers {
+		if tp.Error != nil || tp.Offset < 0 {
+			return nil, topicError(*tp.Topic, cmp.Or(tp.Error, errors.New("no broker knows the partition")))
+		}
+		offsets[partitionOf(tp)] = int64(tp.Offset)
+	}
+	return offsets, nil
 }
 
 // GroupOffsets returns what a consumer group last committed in the partitions, zero where nothing.

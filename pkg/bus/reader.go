@@ -152,7 +152,7 @@ func (c *Cluster) ReadToEnd(ctx context.Context, from Offsets, each func([]Recor
 			return nil, err
 		}
 		if len(r.batch) == 0 && time.Since(checked) > hangsAfter {
-			if err := c.checkHanging(ctx, ends); err != nil {
+			if err := r.checkHanging(ends); err != nil {
 				return nil, err
 			}
 			checked = time.Now()

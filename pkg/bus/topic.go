@@ -2,6 +2,7 @@ package bus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -173,8 +174,8 @@ func firstError(results []kafka.TopicResult, err error, harmless kafka.ErrorCode
 	return err
 }
 
-func topicError(topic string, err kafka.Error) error {
-	switch err.Code() {
+func topicError(topic string, err error) error {
+	switch e, _ := errors.AsType[kafka.Error](err); e.Code() {
 	case kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed, kafka.ErrPolicyViolation:
 		return problem.New(Denied, "Kafka denies a request about topic %s: %v", topic, err).
 			WithFix("have the topic made and access granted: `braid check` lists the topics and ACLs")
