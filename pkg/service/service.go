@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -104,6 +103,7 @@ func run(ctx context.Context, config Config, setUp func(context.Context, *Servic
 	group.Go(func() error { return s.Server.Serve(listener) })
 	group.Go(func() error { return work(ctx) })
 	group.Go(func() error { return s.stayListed(ctx) })
+	group.Go(func() error { return restWhenIdle(ctx) })
 	<-ctx.Done()
 	s.Server.Stop()
 	briefly(func(context.Context) error { return group.Wait() })
@@ -135,13 +135,6 @@ func briefly(step func(context.Context) error) {
 		}
 	}()
 	<-ctx.Done()
-}
-
-// tuneGarbageCollector suits a small heap with a great deal of garbage.
-func tuneGarbageCollector() {
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(200)
-	}
 }
 
 func checkHealth(ctx context.Context, config Config) error {
