@@ -118,6 +118,8 @@ type Input struct {
 	// identity now has this row, or is gone if it is nil. The same update may
 	// come twice. A group with no members must hold no entries.
 	Update func(g Group, identity []byte, member row.Row) error
+	// Add, if set, is a cheaper Update for a new member that will never change or go.
+	Add func(g Group, member row.Row) error
 }
 
 // Index finds a Lookup's rows by something other than their key.

@@ -65,6 +65,16 @@ func (slots Slots) Update(g plan.Group, identity []byte, member row.Row) (err er
 	return nil
 }
 
+// Add is plan.Input's Add.
+func (slots Slots) Add(g plan.Group, member row.Row) (err error) {
+	defer fault.Catch(&err)
+	for _, s := range slots {
+		sort, value := s.inputs(member)
+		s.Apply(g, sort, value, 1)
+	}
+	return nil
+}
+
 // Merge is plan.Stage's Merge, for Count, Sum and First of a stream. Each merged
 // value stands in a group for all the rows that went into it.
 func (slots Slots) Merge(old, added row.Row) (merged row.Row, err error) {

@@ -113,7 +113,9 @@ func (f *feeder) feed(groupColumns []row.Column, continues bool) plan.Input {
 	for i, c := range groupColumns {
 		schema.Key[i].NotNull = c.NotNull
 	}
-	return membersOf(f.finish(schema, key, values), len(f.groupKey), continues, slots.Update)
+	input := membersOf(f.finish(schema, key, values), len(f.groupKey), continues, slots.Update)
+	input.Add = slots.Add
+	return input
 }
 
 func membersOf(from *plan.Stage, width int, continues bool, update func(plan.Group, []byte, row.Row) error) plan.Input {

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -23,6 +24,8 @@ type cause struct {
 	problem *problem.Error
 	// since is the round that first met it.
 	since int
+	// outdated is set until a renewal meets it again.
+	outdated bool
 	// garbled names the topic of a record that its reader cannot decode. Writing the key again mends that.
 	garbled string
 }
@@ -44,11 +47,19 @@ func (c *causes) set(owner, id string, at place, why *problem.Error) {
 		since = old.since
 	}
 	if len(c.standing) <= maxCauses {
-		c.standing[causeID{owner, strings.Clone(id)}] = &cause{place{at.where, strings.Clone(at.key)}, why, since, ""}
+		c.standing[causeID{owner, strings.Clone(id)}] = &cause{place: place{at.where, strings.Clone(at.key)}, problem: why, since: since}
 	}
 }
 
 func (c *causes) clear(owner, id string) { delete(c.standing, causeID{owner, id}) }
+
+// renew begins to set all of an owner's causes afresh. The function that it returns clears those not set meanwhile.
+func (c *causes) renew(owner string) (end func()) {
+	for id, one := range c.standing {
+		one.outdated = id.owner == owner
+	}
+	return func() { maps.DeleteFunc(c.standing, func(_ causeID, one *cause) bool { return one.outdated }) }
+}
 
 func (c *causes) err() error {
 	if len(c.standing) > maxCauses {
@@ -87,20 +98,15 @@ func (v *run) readLetters(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	listed := map[string]bool{}
+	renewed := v.causes.renew(letterOwner)
 	for _, l := range letters {
 		id := l.Unit + "\x00" + string(l.ID)
-		listed[id] = true
 		v.causes.set(letterOwner, id, place{whereOf(v.Pipeline, l), l.Key}, l.Problem)
 		if one := v.causes.standing[causeID{letterOwner, id}]; one != nil && l.Problem.Code == "format.undecodable" {
 			one.garbled = l.Topic
 		}
 	}
-	for id := range v.causes.standing {
-		if id.owner == letterOwner && !listed[id.id] {
-			delete(v.causes.standing, id)
-		}
-	}
+	renewed()
 	return v.causes.err()
 }
 

@@ -1,158 +1,279 @@
 package verify
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"io"
+	"path/filepath"
 	"slices"
 	"strconv"
 
-	"braid/pkg/api"
-	"braid/pkg/join"
 	"braid/pkg/plan"
 	"braid/pkg/problem"
 	"braid/pkg/row"
-	"braid/pkg/store"
 )
 
-// readTable fills a table's expected rows from its database.
-func (v *run) readTable(ctx context.Context, r *relation) error {
-	v.begin("reading %s", r.name())
-	conn, err := v.replica(ctx, r.source.Unit())
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := api.NewSourceRowsServiceClient(conn).ReadTable(ctx, &api.ReadTableRequest{PipelineJson: v.pipelineJSON, Source: r.source.Name, Topic: r.topic.Name})
-	var key row.Row
-	for err == nil {
-		var response *api.ReadTableResponse
-		response, err = stream.Recv()
-		for _, read := range response.GetRows() {
-			if key = row.Decode(key[:0], read.Key); read.Problem != nil {
-				v.causes.set(r.topic.Name, string(r.identify(key)), place{r.topic.Name, key.String()}, read.Problem.Err())
-			} else {
-				r.expect(r.identify(key), entry{key: read.Key, value: read.Value})
-			}
-		}
-		v.count(len(response.GetRows()))
-	}
-	if errors.Is(err, io.EOF) {
-		return v.disk.Err()
-	}
-	return about(r.source.Unit(), err)
-}
-
-// drainRoots is how much of an engine's backlog one batch takes.
-const drainRoots = 4000
-
-// stage evaluates one stage of a view on an engine of its own, as a single shard. It is that engine's Output.
+// stage is one stage of a view.
 type stage struct {
 	*run
 	plan   *plan.Stage
 	output *relation
-	dir    string
 	loaded bool
-
-	engine  *join.Engine
-	encoded []byte
 }
 
-// evaluate brings the stage's output up to date with all of its inputs' rows
-// at first, and later with those that moved. The store is open only
-// meanwhile, so memory does not grow with the number of stages.
-func (s *stage) evaluate(ctx context.Context) (err error) {
-	if s.loaded && !slices.ContainsFunc(s.output.inputs, func(in *relation) bool { return in.moved.used }) {
+// evaluate renders the stage's whole output, if that is new or any input has
+// moved. It shares nothing with the joiner's way of keeping a view current.
+func (s *stage) evaluate(ctx context.Context) error {
+	if s.loaded && !slices.ContainsFunc(s.output.inputs, func(in *relation) bool { return in.moved.size() > 0 }) {
 		return nil
 	}
-	state, err := store.Open(nil, s.dir)
-	if err != nil {
+	r, old := s.output, s.output.expected
+	defer old.drop()
+	r.expected = s.disk.newShelf()
+	renewed := s.causes.renew(s.owner())
+	p := &pass{stage: s, ctx: ctx, renderer: s.plan.NewRenderer(), room: s.disk.budget.lookups}
+	if err := errors.Join(p.renderAll(), p.close()); err != nil {
 		return err
 	}
-	defer func() { err, s.engine = errors.Join(err, state.Close()), nil }()
-	if s.engine, err = join.New(state, s.plan, []int32{0}); err != nil {
-		return err
+	if renewed(); !s.loaded {
+		s.loaded = true
+		return nil
 	}
-	if root := s.plan.Inputs[0]; !s.loaded && root.Role == plan.Members && root.GroupWidth == 0 {
-		s.engine.Seed(0)
-	}
-	// The root comes last, so that each of its rows is rendered once.
-	for i := range slices.Backward(s.plan.Inputs) {
-		if err := s.feed(ctx, i); err != nil {
-			return err
+	return merge(ctx, old, r.expected, func(identity, was, now []byte) error {
+		if now == nil {
+			r.move(identity, parseEntry(was).key)
+		} else if !bytes.Equal(was, now) {
+			r.move(identity, parseEntry(now).key)
 		}
-	}
-	for s.loaded = true; ; {
-		s.engine.Drain(drainRoots)
-		if err := errors.Join(s.render(), ctx.Err()); err != nil {
-			return err
+		return nil
+	})
+}
+
+// owner is that of the stage's causes.
+func (s *stage) owner() string { return "stage " + s.output.topic.Name }
+
+// pass is one evaluation of a stage, and its plan.Reader. The root and the
+// members are in the order of their keys, so it steps through them side by side.
+type pass struct {
+	*stage
+	ctx      context.Context
+	renderer plan.Renderer
+	inputs   []*input
+	// room is the memory that lookups have yet to take.
+	room int
+	// failure is an error met where none can be returned.
+	failure error
+
+	// arena and values back what one rendering reads and emits. emitted has pairs of an identity and an entry.
+	arena, emitted, encoded, entry []byte
+	values                         row.Row
+}
+
+// input is one of the stage's inputs, during a pass.
+type input struct {
+	*plan.Input
+	number   int
+	relation *relation
+	reader   *recordReader
+	row      row.Row
+	// rows and group are nil for a Lookup. Its lookups, the primary one first, are made when first used.
+	rows    *cursor
+	group   *group
+	lookups []*lookup
+}
+
+func (p *pass) open() {
+	for i, r := range p.output.inputs {
+		in := &input{Input: &p.plan.Inputs[i], number: i, relation: r, reader: r.expectedReader(p.Registry, p.plan.Inputs[i].Columns)}
+		if p.inputs = append(p.inputs, in); in.Role == plan.Lookup {
+			in.lookups = make([]*lookup, 1+len(in.Indexes))
+			continue
 		}
-		if latest, done := s.engine.Backlog(); done == latest {
-			return nil
+		if in.rows = r.expected.cursor(); in.Continues {
+			in.group = p.inputs[i-1].group
+		} else if in.Role == plan.Members {
+			in.group = newGroup(filepath.Join(p.Dir, "group-"+strconv.Itoa(i)), p.disk.budget.group)
 		}
 	}
 }
 
-func (s *stage) feed(ctx context.Context, input int) error {
-	in, owner := s.output.inputs[input], s.dir+" input "+strconv.Itoa(input)
-	reader, rows := in.expectedReader(s.Registry, s.plan.Inputs[input].Columns), in.expected
-	if s.loaded {
-		rows = in.moved
+func (p *pass) close() error {
+	for _, in := range p.inputs {
+		if in.rows != nil {
+			in.rows.close()
+		}
+		for _, l := range in.lookups {
+			if l != nil {
+				l.rows.drop()
+			}
+		}
 	}
-	change := join.Change{Input: input}
-	if err := rows.each(ctx, func(identity, stored []byte) (err error) {
-		e := parseEntry(stored)
-		if s.loaded {
-			e.value = parseEntry(in.expected.get(identity)).value
-		}
-		s.count(1)
-		key := row.Decode(change.Row[:0], e.key)
-		if change.Row, change.Deleted, err = reader.row(ctx, key, e.value); problem.As(err) != nil {
-			s.causes.set(owner, string(identity), place{in.topic.Name, key.String()}, problem.As(err))
-			return nil
-		} else if err != nil {
-			return err
-		}
-		s.causes.clear(owner, row.Borrow(identity))
-		if err := s.engine.Apply(change); err != nil || !s.engine.Full() {
-			return err
-		}
-		return s.render()
-	}); err != nil {
-		return err
-	}
-	// An engine finds the readers of a looked-up row only among what is committed.
-	return s.render()
+	return p.clearGroups()
 }
 
-func (s *stage) render() error {
-	if err := s.engine.Render(s); err != nil {
-		return err
+func (p *pass) clearGroups() (err error) {
+	for _, in := range p.inputs {
+		if in.group != nil {
+			err = errors.Join(err, in.group.clear())
+		}
 	}
-	return errors.Join(s.engine.Commit(), s.causes.err())
+	return err
 }
 
-func (s *stage) Put(key, value row.Row, _ string) error {
-	s.encoded = row.Append(s.encoded[:0], key...)
-	width := len(s.encoded)
-	s.encoded = row.Append(s.encoded, value...)
-	s.output.expect(s.output.identify(key), entry{key: s.encoded[:width], value: s.encoded[width:]})
+func (p *pass) err() error {
+	if err := cmp.Or(p.failure, p.disk.err); err != nil {
+		return err
+	}
+	return cmp.Or(p.ctx.Err(), p.causes.err())
+}
+
+// decode returns an entry as the stage reads it, good until the input's next. A row that cannot be read is a cause, and nil.
+func (p *pass) decode(in *input, identity, stored []byte) row.Row {
+	p.count(1)
+	e := parseEntry(stored)
+	key := row.Decode(in.row[:0], e.key)
+	var deleted bool
+	var err error
+	if in.row, deleted, err = in.reader.row(p.ctx, key, e.value); err == nil && !deleted {
+		return in.row
+	} else if why := problem.As(err); why != nil {
+		p.causes.set(p.owner(), strconv.Itoa(in.number)+" "+string(identity), place{in.relation.topic.Name, key.String()}, why)
+	} else {
+		p.failure = cmp.Or(p.failure, err)
+	}
 	return nil
 }
 
-func (s *stage) Delete(key row.Row, _ string) {
-	s.encoded = row.Append(s.encoded[:0], key...)
-	s.output.expect(s.output.identify(key), entry{key: s.encoded})
-}
-
-func (s *stage) Rendered(id string, _ int32, root row.Row, err error) {
-	if err == nil {
-		s.causes.clear(s.dir, id)
-		return
+func (p *pass) renderAll() (err error) {
+	p.open()
+	emit, first := p.emit, p.inputs[0]
+	if first.Role == plan.Root {
+		for rows := first.rows; rows.key != nil && err == nil; rows.next() {
+			if root := p.decode(first, rows.key, rows.value); root != nil {
+				p.render(rows.key, root, emit)
+			}
+			err = p.err()
+		}
+		return cmp.Or(err, p.err())
 	}
-	key := root[:min(len(root), len(s.plan.Inputs[0].Key))]
-	s.causes.set(s.dir, id, place{s.output.topic.Name, key.String()}, problem.From(err, "view.failed"))
+	var least *cursor
+	var key, identity []byte
+	var root row.Row
+	// Without GROUP BY there is one group, even if it has no members.
+	for sole := first.GroupWidth == 0; err == nil; sole, least = false, nil {
+		for _, in := range p.inputs {
+			if in.Role == plan.Members && in.rows.key != nil && (least == nil || bytes.Compare(in.rows.key, least.key) < 0) {
+				least = in.rows
+			}
+		}
+		if least != nil {
+			key = append(key[:0], parseEntry(least.value).key...)
+			root = row.Decode(root[:0], key)[:first.GroupWidth]
+		} else if !sole {
+			return p.err()
+		}
+		identity = append(identity[:0], first.relation.identify(root)...)
+		p.render(identity, root, emit)
+		err = p.err()
+	}
+	return err
 }
 
-func (s *stage) Full() bool { return false }
+// gather fills an input's group with the members of the root that has this identity.
+func (p *pass) gather(in *input, root []byte) (err error) {
+	rows := in.rows
+	for rows.key != nil && bytes.Compare(rows.key, root) < 0 {
+		rows.next() // it has no root
+	}
+	for ; err == nil && bytes.HasPrefix(rows.key, root); rows.next() {
+		switch member := p.decode(in, rows.key, rows.value); {
+		case member == nil:
+		case in.Add != nil:
+			err = in.Add(in.group, member)
+		default:
+			err = in.Update(in.group, rows.key[len(root):], member)
+		}
+		if err == nil {
+			err = cmp.Or(in.group.bound(), p.ctx.Err())
+		}
+	}
+	return err
+}
+
+// render adds a root's records to the output, or none of them if it fails.
+func (p *pass) render(identity []byte, root row.Row, emit func(key, value row.Row)) {
+	for _, in := range p.inputs {
+		if in.Role == plan.Members && p.failure == nil {
+			p.failure = p.gather(in, identity)
+		}
+	}
+	p.arena, p.emitted, p.values = p.arena[:0], p.emitted[:0], p.values[:0]
+	if err := p.renderer.Render(root, p, emit); err != nil {
+		key := root[:min(len(root), len(p.inputs[0].Key))]
+		p.causes.set(p.owner(), string(identity), place{p.output.topic.Name, key.String()}, problem.From(err, "view.failed"))
+		p.emitted = nil
+	}
+	for rest := p.emitted; len(rest) > 0; {
+		var identity, stored []byte
+		identity, stored, rest = cutPair(rest)
+		p.output.expected.set(identity, stored)
+	}
+	if err := p.clearGroups(); p.failure == nil {
+		p.failure = err
+	}
+}
+
+func (p *pass) emit(key, value row.Row) {
+	p.encoded = row.Append(p.encoded[:0], key...)
+	width := len(p.encoded)
+	p.encoded = row.Append(p.encoded, value...)
+	e := entry{key: p.encoded[:width], value: p.encoded[width:]}
+	p.entry = e.append(p.entry[:0])
+	p.emitted = appendPair(p.emitted, p.output.identify(key), p.entry)
+}
+
+func (p *pass) Group(input int) plan.Group { return p.inputs[input].group }
+
+func (p *pass) Find(dst []row.Row, input, index int, probe []byte) []row.Row {
+	in := p.inputs[input]
+	l := &in.lookups[index-plan.Primary]
+	if *l == nil {
+		*l = &lookup{rows: p.disk.newShelf()}
+		p.failure = cmp.Or(p.failure, p.fill(*l, in, index))
+	}
+	if p.failure != nil {
+		return dst
+	}
+	start, width := len(p.values), len(in.Key)+len(in.Columns)
+	p.values = row.Decode(p.values, (*l).find(probe, &p.arena))
+	for values := p.values[start:]; len(values) > 0; values = values[width:] {
+		dst = append(dst, values[:width:width])
+	}
+	return dst
+}
+
+func (p *pass) fill(l *lookup, in *input, index int) error {
+	var probe, encoded []byte
+	if err := in.relation.expected.each(p.ctx, func(identity, stored []byte) error {
+		r := p.decode(in, identity, stored)
+		if r == nil {
+			return p.err()
+		}
+		indexed := true
+		if index == plan.Primary {
+			probe, identity = row.AppendKey(probe[:0], r[:len(in.Key)]...), nil
+		} else if probe, indexed = in.Indexes[index].Key(probe[:0], r); !indexed {
+			return nil
+		}
+		encoded = row.Append(encoded[:0], r...)
+		l.add(probe, identity, encoded)
+		return nil
+	}); err != nil {
+		return err
+	}
+	// A large table leaves some room for the smaller ones that may follow.
+	taken, err := l.hold(p.ctx, max(0, p.room*3/4))
+	p.room -= taken
+	return err
+}

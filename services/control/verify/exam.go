@@ -98,6 +98,7 @@ func (e *exam) each(ctx context.Context, f func(*suspect) error) error {
 func (v *run) examine(ctx context.Context, exams []*exam) (err error) {
 	for _, e := range exams {
 		v.begin("comparing %s", e.name)
+		e.suspects.drop()
 		e.suspects, e.open, e.confirmed = v.disk.newShelf(), 0, 0
 		if e.rows, err = e.survey(ctx, func(id, key []byte) {
 			e.open++
@@ -138,6 +139,7 @@ func (v *run) advance(ctx context.Context) error {
 	}
 	v.begin("following the changes made meanwhile")
 	for _, r := range v.relations {
+		r.moved.drop()
 		r.moved = v.disk.newShelf()
 	}
 	if err := v.catchUp(ctx); err != nil {
@@ -155,16 +157,20 @@ func (v *run) advance(ctx context.Context) error {
 func (e *exam) byKey(ctx context.Context, change func(*suspect)) *batch[[]byte] {
 	return &batch[[]byte]{send: func(keys [][]byte) error {
 		ids, err := e.ids(ctx, keys)
+		var found []*suspect
 		for i, id := range ids {
 			if stored := e.suspects.get(id); stored != nil {
 				s, err := parseSuspect(id, stored)
 				if err != nil {
 					return err
 				}
-				s.key = keys[i]
-				change(s)
-				e.save(s)
+				s.key, found = keys[i], append(found, s)
 			}
+		}
+		// A shelf is slow where reads and writes alternate.
+		for _, s := range found {
+			change(s)
+			e.save(s)
 		}
 		return err
 	}}

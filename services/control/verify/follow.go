@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"braid/pkg/bus"
 	"braid/pkg/format"
@@ -24,24 +25,41 @@ type feed struct {
 	encoded, canonical []byte
 }
 
-// follow notes where a relation's topic ends now. A topic that others write is read whole, as it is the source.
-func (v *run) follow(ctx context.Context, r *relation) (err error) {
-	found, err := v.Cluster.Describe(ctx, r.topic.Name)
+// followAll notes where the topics of the tables and views end now, which must come before any database is read.
+// A topic that others write is read whole, as it is the source.
+func (v *run) followAll(ctx context.Context) error {
+	followed := slices.DeleteFunc(slices.Clone(v.relations), func(r *relation) bool { return r.view != nil && r.view.Topic().Name != r.topic.Name })
+	var names []string
+	for _, r := range followed {
+		names = append(names, r.topic.Name)
+	}
+	found, err := v.Cluster.Describe(ctx, names...)
 	if err != nil {
 		return err
 	}
-	start := bus.Start(r.topic.Name, found[r.topic.Name].All()...)
-	r.feed = &feed{position: start, reader: newRecordReader(&r.topic, v.Registry, r.topic.Schema.Columns)}
-	if r.topic.Foreign {
-		r.feed.position, err = v.mirror(ctx, r)
-		r.expected = r.feed.mirror
-		return err
+	var own []bus.Partition
+	for _, r := range followed {
+		r.feed = &feed{position: bus.Start(r.topic.Name, found[r.topic.Name].All()...), reader: newRecordReader(&r.topic, v.Registry, r.topic.Schema.Columns)}
+		if r.topic.Foreign {
+			r.feed.position, err = v.mirror(ctx, r)
+			r.expected = r.feed.mirror
+		} else {
+			own = append(own, r.feed.position.Partitions()...)
+			r.feed.encoder, err = format.NewKeyEncoder(ctx, r.topic.Topic, v.Registry)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if r.feed.encoder, err = format.NewKeyEncoder(ctx, r.topic.Topic, v.Registry); err != nil {
-		return err
-	}
-	r.feed.position, err = v.Cluster.Ends(ctx, start.Partitions()...)
+	ends, err := v.Cluster.Ends(ctx, own...)
+	v.moveTo(ends)
 	return err
+}
+
+func (v *run) moveTo(offsets bus.Offsets) {
+	for p, offset := range offsets {
+		v.byTopic[p.Topic].feed.position[p] = offset
+	}
 }
 
 // mirror reads a followed topic from its start. Each round then keeps the copy current.
@@ -64,9 +82,7 @@ func (v *run) catchUp(ctx context.Context) error {
 		}
 	}
 	to, err := v.read(ctx, from, true)
-	for p, offset := range to {
-		v.byTopic[p.Topic].feed.position[p] = offset
-	}
+	v.moveTo(to)
 	return err
 }
 
@@ -79,7 +95,7 @@ func (v *run) read(ctx context.Context, from bus.Offsets, fresh bool) (bus.Offse
 			}
 		}
 		v.count(len(records))
-		return v.disk.Err()
+		return v.disk.err
 	})
 }
 

@@ -130,6 +130,7 @@ func (v *run) removeStrays(ctx context.Context, r *relation, f func(key []byte) 
 		}
 	}
 	strays := r.feed.strays
+	defer strays.drop()
 	r.feed.strays = v.disk.newShelf()
 	return strays.each(ctx, func(_, stored []byte) error { return f(bytes.Clone(parseEntry(stored).key)) })
 }

@@ -2,9 +2,7 @@ package verify
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strconv"
 
 	"braid/pkg/api"
 	"braid/pkg/plan"
@@ -46,7 +44,7 @@ func (v *run) scope() (exams []*exam, err error) {
 				r.inputs = append(r.inputs, v.byTopic[name])
 			}
 			add(r)
-			v.stages = append(v.stages, &stage{run: v, plan: made.Stages[j], output: r, dir: filepath.Join(v.Dir, strconv.Itoa(len(v.stages)))})
+			v.stages = append(v.stages, &stage{run: v, plan: made.Stages[j], output: r})
 		}
 	}
 

@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 
 	"braid/pkg/api"
 	"braid/pkg/spec"
@@ -17,6 +19,8 @@ type sinkSide struct {
 	sink     spec.Sink
 	relation *relation
 	client   api.TargetRowsServiceClient
+	// early is a scan that was started for the first survey.
+	early *scan
 }
 
 func (v *run) sinkExam(sink spec.Sink) *exam {
@@ -32,19 +36,25 @@ const hashBytes = 8
 
 // survey lays the hashes of the expected rows beside those of the target's, in order of ID.
 func (s *sinkSide) survey(ctx context.Context, suspect func(id, key []byte)) (rows int64, err error) {
+	have := s.early
+	if s.early = nil; have == nil {
+		have = s.startScan(ctx)
+	}
+	defer have.close()
 	conn, err := s.replica(ctx, s.sink.Unit())
 	if err != nil {
 		return 0, err
 	}
 	s.client = api.NewTargetRowsServiceClient(conn)
-	want, have := s.disk.newShelf(), s.disk.newShelf()
-	if err := s.scan(ctx, have); err != nil {
-		return 0, about(s.sink.Unit(), err)
-	}
+	want := s.disk.newShelf()
+	defer want.drop()
 	if err := s.digestAll(ctx, want); err != nil {
 		return 0, err
 	}
-	err = merge(ctx, want, have, func(id, a, b []byte) error {
+	if <-have.done; have.err != nil {
+		return 0, have.err
+	}
+	err = merge(ctx, want, have.hashes, func(id, a, b []byte) error {
 		if a == nil {
 			suspect(id, nil)
 		} else if rows++; !bytes.Equal(a[:hashBytes], b) {
@@ -55,10 +65,38 @@ func (s *sinkSide) survey(ctx context.Context, suspect func(id, key []byte)) (ro
 	return rows, err
 }
 
-func (s *sinkSide) scan(ctx context.Context, hashes *shelf) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := s.client.ScanTarget(ctx, &api.ScanTargetRequest{Sink: s.name()})
+// scan is a read of a whole target, which goes on beside the run, on a disk of its own.
+type scan struct {
+	stop context.CancelFunc
+	done chan struct{}
+	// These are the scan's until it is done.
+	hashes *shelf
+	err    error
+}
+
+func (s *sinkSide) startScan(ctx context.Context) *scan {
+	s.scans++
+	ctx, stop := context.WithCancel(ctx)
+	one := &scan{stop: stop, done: make(chan struct{}), hashes: newDisk(s.Dir, fmt.Sprintf("scan-%d-", s.scans), s.disk.budget).newShelf()}
+	go func() {
+		defer close(one.done)
+		one.err = s.scanInto(ctx, one.hashes)
+	}()
+	return one
+}
+
+func (s *scan) close() {
+	s.stop()
+	<-s.done
+	s.hashes.drop()
+}
+
+func (s *sinkSide) scanInto(ctx context.Context, hashes *shelf) error {
+	conn, err := s.replica(ctx, s.sink.Unit())
+	if err != nil {
+		return err
+	}
+	stream, err := api.NewTargetRowsServiceClient(conn).ScanTarget(ctx, &api.ScanTargetRequest{Sink: s.name()})
 	var hash [hashBytes]byte
 	for err == nil {
 		var response *api.ScanTargetResponse
@@ -67,28 +105,64 @@ func (s *sinkSide) scan(ctx context.Context, hashes *shelf) error {
 			hashes.set(id, binary.BigEndian.AppendUint64(hash[:0], response.Digests.Hashes[i]))
 		}
 	}
-	if errors.Is(err, io.EOF) {
-		return nil
+	if !errors.Is(err, io.EOF) {
+		return about(s.sink.Unit(), err)
 	}
-	return err
+	hashes.settle()
+	return hashes.disk.err
 }
+
+// digestsAhead is how many batches a sink works on while control makes the next.
+const digestsAhead = 2
 
 // digestAll stores the hash and key of each expected row.
 func (s *sinkSide) digestAll(ctx context.Context, hashes *shelf) error {
-	var stored []byte
-	rows := batch[*api.KeyedRow]{send: func(rows []*api.KeyedRow) error {
-		digests, err := s.digest(ctx, rows)
-		for i, id := range digests.GetIds() {
-			stored = append(binary.BigEndian.AppendUint64(stored[:0], digests.Hashes[i]), rows[i].Key...)
-			hashes.set(id, stored)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// pending has, for each call under way, what waits for it and stores its answer.
+	var pending []func() error
+	var stored, arena []byte
+	var slab []api.KeyedRow
+	settle := func(left int) (err error) {
+		for ; err == nil && len(pending) > left; pending = slices.Delete(pending, 0, 1) {
+			err = pending[0]()
 		}
-		s.count(len(rows))
 		return err
+	}
+	rows := batch[*api.KeyedRow]{send: func(rows []*api.KeyedRow) error {
+		var digests *api.Digests
+		done := make(chan error, 1)
+		go func() {
+			var err error
+			digests, err = s.digest(ctx, rows)
+			done <- err
+		}()
+		pending = append(pending, func() error {
+			err := <-done
+			for i, id := range digests.GetIds() {
+				stored = append(binary.BigEndian.AppendUint64(stored[:0], digests.Hashes[i]), rows[i].Key...)
+				hashes.set(id, stored)
+			}
+			s.count(len(rows))
+			return err
+		})
+		return settle(digestsAhead)
 	}}
-	return rows.finish(s.relation.expected.each(ctx, func(_, stored []byte) error {
-		e := parseEntry(bytes.Clone(stored))
-		return rows.add(&api.KeyedRow{Key: e.key, Value: e.value}, len(stored))
-	}))
+	if err := rows.finish(s.relation.expected.each(ctx, func(_, stored []byte) error {
+		if len(stored) > cap(arena)-len(arena) {
+			arena = make([]byte, 0, max(len(stored), aheadBytes))
+		}
+		if len(slab) == 0 {
+			slab = make([]api.KeyedRow, 256)
+		}
+		arena = append(arena, stored...)
+		e, r := parseEntry(arena[len(arena)-len(stored):]), &slab[0]
+		r.Key, r.Value, slab = e.key, e.value, slab[1:]
+		return rows.add(r, len(stored))
+	})); err != nil {
+		return err
+	}
+	return settle(0)
 }
 
 func (s *sinkSide) digest(ctx context.Context, rows []*api.KeyedRow) (*api.Digests, error) {

@@ -1,6 +1,6 @@
 // Package verify compares a pipeline's sinks with its source databases, and mends what differs.
 //
-// It reads each table from its database, evaluates the views on fresh engines,
+// It reads each table from its database, evaluates the views from scratch,
 // and lays the result beside each sink. That read is not of one moment, so what
 // differs is at first only suspect. Rounds follow: flush the pipeline, apply
 // the change records written since the run began, compare the suspects again.
@@ -9,7 +9,7 @@
 // from before the first one's flush until after the second one's, neither its
 // expected row changed nor its topic had a record for it. A row that does not
 // change during the run is expected as its database has it, whatever any topic
-// or cache says. All that grows with the data is on disk.
+// or cache says. All that grows with the data is on disk, in sorted files.
 package verify
 
 import (
@@ -19,7 +19,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"google.golang.org/grpc"
@@ -31,7 +30,6 @@ import (
 	"braid/pkg/format"
 	"braid/pkg/problem"
 	"braid/pkg/spec"
-	"braid/pkg/store"
 	"braid/services/control/fleet"
 )
 
@@ -69,6 +67,7 @@ type run struct {
 	byTopic   map[string]*relation
 	causes    causes
 	report    *api.VerifyReport
+	scans     int
 
 	doing           string
 	rows, rowsShown int64
@@ -86,13 +85,12 @@ func Run(ctx context.Context, job Job) (_ *api.VerifyReport, err error) {
 		byTopic: map[string]*relation{}, causes: causes{standing: map[causeID]*cause{}}, report: &api.VerifyReport{Name: job.Pipeline.Name},
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(job.Dir)) }()
-	rows, err := store.Open(nil, filepath.Join(job.Dir, "rows"))
-	if err != nil {
-		return nil, problem.New("verify.disk", "cannot use %s: %v", job.Dir, err).WithFix("set control's BRAID_DATA_DIR to a folder that it may write")
+	v.disk = newDisk(job.Dir, "rows-", defaultBudget)
+	if v.disk.check(os.MkdirAll(job.Dir, 0o700)); v.disk.err != nil {
+		return nil, v.disk.err
 	}
-	// The store's first failure sticks, so a report that it spoilt is never returned.
-	defer func() { err = cmp.Or(err, rows.Close()) }()
-	v.disk = &disk{Store: rows}
+	// The disk's first failure sticks, so a report that it spoilt is never returned.
+	defer func() { err = cmp.Or(v.disk.close(), err) }()
 	return v.report, v.verify(ctx)
 }
 
@@ -100,6 +98,15 @@ func (v *run) verify(ctx context.Context) error {
 	exams, err := v.scope()
 	if err != nil {
 		return err
+	}
+	if err := v.followAll(ctx); err != nil {
+		return err
+	}
+	// The first sink is read while the sources are.
+	if len(exams) > 0 && exams[0].unit != "" {
+		first := exams[0].side.(*sinkSide)
+		first.early = first.startScan(ctx)
+		defer first.early.close()
 	}
 	if err := v.load(ctx); err != nil {
 		return err
@@ -122,15 +129,8 @@ func (v *run) verify(ctx context.Context) error {
 	return v.conclude(ctx, exams)
 }
 
-// load notes where the topics end, and only then reads the tables and evaluates the views.
+// load reads the tables and evaluates the views.
 func (v *run) load(ctx context.Context) error {
-	for _, r := range v.relations {
-		if r.view == nil || r.view.Topic().Name == r.topic.Name {
-			if err := v.follow(ctx, r); err != nil {
-				return err
-			}
-		}
-	}
 	for _, r := range v.relations {
 		if r.source != nil && !r.topic.Foreign {
 			if err := v.readTable(ctx, r); err != nil {
