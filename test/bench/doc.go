@@ -1,4 +1,5 @@
-// Package bench measures whole pipelines, through the braid command, on real
-// servers. Each clock stops when `braid wait` returns, and each result is then
-// checked against PostgreSQL's own answer. `make bench` runs it.
+// Package bench measures Braid and its peers on real servers. `make bench` runs it.
+//
+// Invariant: a figure is recorded only once the output has been found equal to
+// PostgreSQL's own answer. A trial that fails is recorded as such, and the run goes on.
 package bench

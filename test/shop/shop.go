@@ -55,7 +55,16 @@ type Shop struct {
 func New(t testing.TB, servers *harness.Servers, orders int, options ...harness.Option) *Shop {
 	t.Helper()
 	s := &Shop{DB: servers.Postgres(), Target: servers.Mongo(), Orders: orders, t: t}
-	s.DB.Exec(fmt.Sprintf(`
+	Seed(s.DB, orders)
+	s.DB.Exec("CREATE INDEX ON orders (customerid)")
+	s.Deployment = servers.Deploy(options...)
+	return s
+}
+
+// Seed makes and fills the three tables.
+func Seed(db *harness.PostgresDB, orders int) {
+	s := Shop{Orders: orders}
+	db.Exec(fmt.Sprintf(`
 		CREATE TABLE customers (id int PRIMARY KEY, name text NOT NULL, surname text NOT NULL, username text NOT NULL, note text);
 		CREATE TABLE products (id int PRIMARY KEY, name text NOT NULL, brand text NOT NULL, price numeric(10,2) NOT NULL);
 		CREATE TABLE orders (id int PRIMARY KEY, customerid int, itemid int, quantity int NOT NULL);
@@ -63,10 +72,7 @@ func New(t testing.TB, servers *harness.Servers, orders int, options ...harness.
 		INSERT INTO products SELECT i, 'product ' || i, 'brand ' || i %% 50, i %% 10000 / 100.0 FROM generate_series(1, %[3]d) i;
 		INSERT INTO orders SELECT i, 1 + abs(hashint4(i)::bigint) %% %[2]d, 1 + abs(hashint4(-i)::bigint) %% %[3]d, 1 + i %% 9
 			FROM generate_series(1, %[1]d) i;
-		CREATE INDEX ON orders (customerid);
 		ANALYZE customers, products, orders`, orders, s.Customers(), s.Products()))
-	s.Deployment = servers.Deploy(options...)
-	return s
 }
 
 // Customers returns how many were seeded.

@@ -1,0 +1,81 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"golang.org/x/sync/errgroup"
+
+	"braid/test/harness"
+	"braid/test/shop"
+)
+
+// latency commits 1,000 one-row changes a second, each to another order. It reads their
+// documents' times from the oplog afterwards, so that nothing watches while they flow.
+func (w *table) latency(t *trial) {
+	measured := int(latencyFor.Milliseconds())
+	orders := max(w.orders/20, 2*measured)
+	db, out := w.firstLoad(t, orders)
+	from := out.last.TS
+	var writers errgroup.Group
+	writers.SetLimit(12)
+	id := func(i int) int64 { return 1 + int64(i)*2654435761%int64(orders) }
+	committed, ctx := make([]time.Time, 2*measured), t.ctx()
+	r := t.timed("latency", len(committed), func() {
+		began := time.Now()
+		for i := range committed {
+			time.Sleep(time.Until(began.Add(time.Duration(i) * time.Millisecond)))
+			writers.Go(func() error {
+				_, err := db.Pool.Exec(ctx, fmt.Sprint("UPDATE orders SET quantity = quantity + 10 WHERE id = ", id(i)))
+				committed[i] = time.Now()
+				return err
+			})
+		}
+		t.must(writers.Wait())
+	})
+	want := t.answer(db, shop.Orders)
+	harness.Eventually(t, func() error { return t.documents(out.Collection).equal(want) })
+
+	written := out.writesSince(from)
+	var samples []time.Duration
+	for i := measured; i < len(committed); i++ {
+		if written[id(i)].IsZero() {
+			t.Fatalf("the oplog lacks order %d", id(i))
+		}
+		// The oplog cuts times to the millisecond.
+		samples = append(samples, written[id(i)].Add(time.Millisecond/2).Sub(committed[i]))
+	}
+	percentiles(r, samples)
+	t.record(r)
+}
+
+func percentiles(r Result, samples []time.Duration) {
+	slices.Sort(samples)
+	r.Figures["p50-ms"] = samples[len(samples)/2].Seconds() * 1000
+	r.Figures["p99-ms"] = samples[len(samples)*99/100].Seconds() * 1000
+}
+
+// writesSince returns when each document was last written.
+func (c *collection) writesSince(from bson.Timestamp) map[int64]time.Time {
+	ctx, written := c.t.ctx(), map[int64]time.Time{}
+	c.lastWrite()
+	stream, err := c.Watch(ctx, mongo.Pipeline{{{Key: "$project", Value: bson.M{"documentKey": 1, "wallTime": 1, "clusterTime": 1}}}},
+		options.ChangeStream().SetStartAtOperationTime(&from).SetMaxAwaitTime(200*time.Millisecond))
+	c.t.must(err)
+	defer stream.Close(ctx)
+	for reached := false; stream.Err() == nil; {
+		if stream.TryNext(ctx) {
+			written[stream.Current.Lookup("documentKey", "_id").AsInt64()] = stream.Current.Lookup("wallTime").Time()
+			seconds, count := stream.Current.Lookup("clusterTime").Timestamp()
+			reached = !(bson.Timestamp{T: seconds, I: count}).Before(c.last.TS)
+		} else if reached {
+			break
+		}
+	}
+	c.t.must(stream.Err())
+	return written
+}
