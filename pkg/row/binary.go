@@ -47,7 +47,7 @@ func Decode(dst Row, src []byte) Row {
 func next(s string) (Value, string) {
 	head := s[0]
 	s = s[1:]
-	v := Value{kind: Kind(head & kindMask)}
+	v := Value{tag: tag{kind: Kind(head & kindMask)}}
 	var u uint64
 	if head&hasNumber != 0 {
 		u, s = uvarint(s)

@@ -19,7 +19,7 @@ const (
 // NewDecimal returns unscaled × 10^-scale.
 func NewDecimal(unscaled int64, scale int) Value {
 	if scale >= 0 && unscaled < smallLimit && unscaled > -smallLimit {
-		return Value{kind: Decimal, n: unscaled, x: int32(scale)}
+		return Value{tag: tag{kind: Decimal, x: int32(scale)}, n: unscaled}
 	}
 	return NewBigDecimal(big.NewInt(unscaled), scale)
 }
@@ -51,7 +51,7 @@ func decimalOf(negative bool, digits string, scale int) Value {
 		scale = 0
 	}
 	if len(digits) > 18 {
-		return Value{kind: Decimal, s: Borrow(appendDigits(nil, negative, digits, scale))}
+		return Value{tag: tag{kind: Decimal}, s: Borrow(appendDigits(nil, negative, digits, scale))}
 	}
 	var n int64
 	for i := range len(digits) {
@@ -60,7 +60,7 @@ func decimalOf(negative bool, digits string, scale int) Value {
 	if negative {
 		n = -n
 	}
-	return Value{kind: Decimal, n: n, x: int32(scale)}
+	return Value{tag: tag{kind: Decimal, x: int32(scale)}, n: n}
 }
 
 func appendDecimal(dst []byte, v Value) []byte {
@@ -98,12 +98,12 @@ func parseDecimal(s string) (Value, bool) {
 	}
 	switch {
 	case strings.EqualFold(s, "nan") && !negative:
-		return Value{kind: Decimal, s: "NaN"}, true
+		return Value{tag: tag{kind: Decimal}, s: "NaN"}, true
 	case strings.EqualFold(s, "infinity") || strings.EqualFold(s, "inf"):
 		if negative {
-			return Value{kind: Decimal, s: "-Infinity"}, true
+			return Value{tag: tag{kind: Decimal}, s: "-Infinity"}, true
 		}
-		return Value{kind: Decimal, s: "Infinity"}, true
+		return Value{tag: tag{kind: Decimal}, s: "Infinity"}, true
 	}
 	var exponent int64
 	if i := strings.IndexAny(s, "eE"); i >= 0 {

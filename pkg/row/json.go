@@ -51,18 +51,27 @@ func appendJSONList(dst []byte, t *Type, v Value) []byte {
 	return append(dst, brackets[1])
 }
 
+var escaped = func() (set [256]bool) {
+	for c := range set {
+		set[c] = c < ' ' || c == '"' || c == '\\'
+	}
+	return set
+}()
+
 // AppendJSONString adds s in quotes, escaping what PostgreSQL escapes and no more.
 func AppendJSONString(dst []byte, s string) []byte {
 	dst = append(dst, '"')
 	plain := 0
 	for i := range len(s) {
 		c := s[i]
-		if c >= ' ' && c != '"' && c != '\\' {
+		if !escaped[c] {
 			continue
 		}
 		dst, plain = append(dst, s[plain:i]...), i+1
-		if short := strings.IndexByte("\"\\\b\f\n\r\t", c); short >= 0 {
-			dst = append(dst, '\\', `"\bfnrt`[short])
+		if c >= ' ' {
+			dst = append(dst, '\\', c)
+		} else if short := strings.IndexByte("\b\f\n\r\t", c); short >= 0 {
+			dst = append(dst, '\\', "bfnrt"[short])
 		} else {
 			dst = fmt.Appendf(dst, `\u%04x`, c)
 		}

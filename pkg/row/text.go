@@ -101,6 +101,10 @@ func Parse(t *Type, s string) (Value, error) {
 
 func parse(t *Type, s string) (Value, bool) {
 	switch t.Kind {
+	case Int32, Int64:
+		if n, plain := parseShortInt(s); plain {
+			return NewInt(t.Kind, n), true
+		}
 	case Text, JSON:
 		return NewString(t.Kind, s), utf8.ValidString(s)
 	case Bytes:
@@ -135,6 +139,21 @@ func parse(t *Type, s string) (Value, bool) {
 	default:
 		return Value{}, false
 	}
+}
+
+// parseShortInt reads the commonest integers: one to nine digits and nothing else.
+func parseShortInt(s string) (n int64, ok bool) {
+	if len(s) > 9 {
+		return 0, false
+	}
+	for i := range len(s) {
+		digit := s[i] - '0'
+		if digit > 9 {
+			return 0, false
+		}
+		n = n*10 + int64(digit)
+	}
+	return n, s != ""
 }
 
 func parseBool(s string) (Value, bool) {

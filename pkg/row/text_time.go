@@ -82,13 +82,13 @@ func parseTemporal(k Kind, text string) (Value, bool) {
 		if k == Time {
 			offset = 0
 		}
-		return Value{kind: k, n: nanos, x: int32(offset)}, s.done()
+		return Value{tag: tag{kind: k, x: int32(offset)}, n: nanos}, s.done()
 	}
 	switch {
 	case strings.EqualFold(strings.TrimPrefix(text, "+"), "infinity"):
-		return Value{kind: k, n: Infinity}, true
+		return Value{tag: tag{kind: k}, n: Infinity}, true
 	case strings.EqualFold(text, "-infinity"):
-		return Value{kind: k, n: NegInfinity}, true
+		return Value{tag: tag{kind: k}, n: NegInfinity}, true
 	}
 	var bc bool
 	s.rest, bc = strings.CutSuffix(text, " BC")

@@ -12,11 +12,16 @@ import (
 // identical, which is stricter than SQL's equality (1.5 and 1.50): see Compare.
 // An accessor may only be called on a value of its kind.
 type Value struct {
+	tag
+	n int64
+	s string
+}
+
+// tag is apart because the compiler keeps a struct in registers only if it has at most four fields.
+type tag struct {
 	kind Kind
 	zone int16 // TimestampTZ: minutes east of UTC
 	x    int32
-	n    int64
-	s    string
 }
 
 // Row is one value for each column.
@@ -43,9 +48,9 @@ func (v Value) Size() int { return int(unsafe.Sizeof(v)) + len(v.s) }
 // NewBool returns a Bool.
 func NewBool(b bool) Value {
 	if b {
-		return Value{kind: Bool, n: 1}
+		return Value{tag: tag{kind: Bool}, n: 1}
 	}
-	return Value{kind: Bool}
+	return Value{tag: tag{kind: Bool}}
 }
 
 // Bool returns a Bool's value. NULL gives false, as in a WHERE clause.
@@ -53,7 +58,7 @@ func (v Value) Bool() bool { return v.n != 0 }
 
 // NewInt returns an Int16, Int32 or Int64; a Date, in days since 1970; or a
 // Time, in nanoseconds since midnight.
-func NewInt(k Kind, n int64) Value { return Value{kind: k, n: n} }
+func NewInt(k Kind, n int64) Value { return Value{tag: tag{kind: k}, n: n} }
 
 // Int is the inverse of NewInt.
 func (v Value) Int() int64 { return v.n }
@@ -65,27 +70,31 @@ func NewFloat(k Kind, f float64) Value {
 	} else if k == Float32 {
 		f = float64(float32(f))
 	}
-	return Value{kind: k, n: int64(math.Float64bits(f))}
+	return Value{tag: tag{kind: k}, n: int64(math.Float64bits(f))}
 }
 
 // Float is the inverse of NewFloat.
 func (v Value) Float() float64 { return math.Float64frombits(uint64(v.n)) }
 
 // NewString returns Text, JSON, Bytes, or a UUID from its 16 bytes in RFC order.
-func NewString(k Kind, s string) Value { return Value{kind: k, s: s} }
+func NewString(k Kind, s string) Value { return Value{tag: tag{kind: k}, s: s} }
 
 // Str is the inverse of NewString.
 func (v Value) Str() string { return v.s }
 
 // NewTimeTZ returns a time of day in a zone that lies offset seconds east of UTC.
-func NewTimeTZ(nanos int64, offset int32) Value { return Value{kind: TimeTZ, n: nanos, x: offset} }
+func NewTimeTZ(nanos int64, offset int32) Value {
+	return Value{tag: tag{kind: TimeTZ, x: offset}, n: nanos}
+}
 
 // TimeTZ is the inverse of NewTimeTZ.
 func (v Value) TimeTZ() (nanos int64, offset int32) { return v.n, v.x }
 
 // NewInstant returns a Timestamp or TimestampTZ from seconds since 1970 (or
 // an infinity) and 0 to 999,999,999 nanoseconds.
-func NewInstant(k Kind, sec int64, nanos int32) Value { return Value{kind: k, n: sec, x: nanos} }
+func NewInstant(k Kind, sec int64, nanos int32) Value {
+	return Value{tag: tag{kind: k, x: nanos}, n: sec}
+}
 
 // Instant is the inverse of NewInstant.
 func (v Value) Instant() (sec int64, nanos int32) { return v.n, v.x }
@@ -113,7 +122,7 @@ func (v Value) UTC() time.Time {
 
 // NewInterval returns an Interval. Its three parts do not convert into each other.
 func NewInterval(months, days int32, micros int64) Value {
-	v := Value{kind: Interval, x: days, n: micros}
+	v := Value{tag: tag{kind: Interval, x: days}, n: micros}
 	if months != 0 {
 		v.s = string(binary.BigEndian.AppendUint32(nil, uint32(months)))
 	}
@@ -133,7 +142,7 @@ func NewList(k Kind, items ...Value) Value { return Packed(k, len(items), Append
 
 // Packed is NewList for count items already encoded by Append. It keeps the slice.
 func Packed(k Kind, count int, items []byte) Value {
-	return Value{kind: k, n: int64(count), s: Borrow(items)}
+	return Value{tag: tag{kind: k}, n: int64(count), s: Borrow(items)}
 }
 
 // Len returns the number of items in an Array or Object.
