@@ -3,6 +3,7 @@ package format
 import (
 	"encoding/binary"
 	"math"
+	"unicode/utf8"
 
 	"braid/pkg/row"
 )
@@ -12,10 +13,18 @@ type avroWriter struct{ speller }
 
 func (w *avroWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
 	for i := range n.fields {
-		f, ok := &n.fields[i], false
-		if f.preset != "" {
+		f, v, ok := &n.fields[i], &r[i], true
+		switch kind := v.Kind(); {
+		case f.preset != "":
 			dst = append(dst, f.preset...)
-		} else if dst, ok = w.value(dst, f.node, &r[i]); !ok {
+		case kind != f.direct || kind == row.Null:
+			dst, ok = w.value(dst, f.node, v)
+		case kind == row.Text:
+			dst, ok = appendSized(append(dst, f.branch...), v.Str()), utf8.ValidString(v.Str())
+		default:
+			dst, ok = binary.AppendVarint(append(dst, f.branch...), v.Int()), intFits(kind, v.Int())
+		}
+		if !ok {
 			return dst, i
 		}
 	}
@@ -23,23 +32,26 @@ func (w *avroWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
 }
 
 func (w *avroWriter) event(dst []byte, n *node, c *change) ([]byte, int) {
-	for i, r := range c.records {
-		record := n.fields[i].node
+	for i, r := range c.records[:sourceAt] {
+		image := n.fields[i].node
 		if r == nil {
-			dst = binary.AppendVarint(dst, int64(record.nullAt))
+			dst = binary.AppendVarint(dst, int64(image.nullAt))
 			continue
 		}
-		if record.wire == wireUnion {
-			dst = binary.AppendVarint(dst, int64(record.valueAt))
-		}
 		var misfit int
-		if dst, misfit = w.fields(dst, record.natural(), r); misfit != allFit {
+		if dst, misfit = w.fields(binary.AppendVarint(dst, int64(image.valueAt)), image.natural(), r); misfit != allFit {
 			return dst, misfit
 		}
 	}
+	if c.trailerOf == n {
+		return append(dst, c.trailer...), allFit
+	}
+	start := len(dst)
+	dst, _ = w.fields(dst, n.fields[sourceAt].node, c.records[sourceAt])
 	for i := range c.tail {
 		dst, _ = w.value(dst, n.fields[len(c.records)+i].node, &c.tail[i])
 	}
+	c.keepTrailer(n, dst[start:])
 	return dst, allFit
 }
 

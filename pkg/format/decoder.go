@@ -105,7 +105,7 @@ func NewDecoder(t Topic, r Registry) *Decoder {
 	return &Decoder{
 		topic: t, registry: r,
 		keys: schemas{part: keyPart}, value: schemas{part: valuePart},
-		shape: &Shape{Columns: t.Schema.Columns, foreign: t.Foreign}, source: sourceOf(t.Origin),
+		shape: &Shape{Columns: t.Schema.Columns, foreign: t.Foreign}, source: sourceOf(t.Origin, Native),
 		json: jsonReader{foreign: t.Foreign},
 	}
 }

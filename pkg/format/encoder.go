@@ -104,6 +104,22 @@ func NewKeyEncoder(ctx context.Context, t Topic, r Registry) (*Encoder, error) {
 	return e, nil
 }
 
+// Fork returns an Encoder of the same topic for another goroutine, with no call to the registry.
+func (e *Encoder) Fork() *Encoder {
+	return &Encoder{topic: e.topic, register: e.register, key: e.key.fork(), value: e.value.fork(), foreignKey: e.foreignKey, fillers: e.fillers}
+}
+
+func (s side) fork() side {
+	switch w := s.syntax.(type) {
+	case *avroWriter:
+		s.syntax = &avroWriter{speller{upperUUID: w.upperUUID}}
+	case *jsonWriter:
+		s.syntax = &jsonWriter{speller{upperUUID: w.upperUUID}}
+	}
+	s.layouts = slices.Clone(s.layouts)
+	return s
+}
+
 // steady drops the details of key columns that can change while their values
 // stay: nullability, enum labels, and the difference between text types.
 func steady(columns []row.Column, notNull bool) []row.Column {
@@ -140,7 +156,7 @@ func (e *Encoder) newSide(ctx context.Context, r Registry, p part, columns []row
 		}
 		n := d.record(namespace+".Value", columns)
 		if t.Envelope {
-			return envelopeOf(namespace, t.Origin, n)
+			return envelopeOf(namespace, t.Origin, d.encoding, n)
 		}
 		return n
 	}

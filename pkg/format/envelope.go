@@ -14,6 +14,7 @@ import (
 const (
 	postgres  = "postgresql"
 	sqlServer = "sqlserver"
+	mySQL     = "mysql"
 )
 
 var (
@@ -28,31 +29,38 @@ var (
 	connectorSource = map[string][]row.Column{
 		postgres:  {optional("txId", row.Int64), optional("lsn", row.Int64), optional("xmin", row.Int64)},
 		sqlServer: {optional("change_lsn", row.Text), optional("commit_lsn", row.Text), optional("event_serial_no", row.Int64)},
+		mySQL: {
+			required("server_id", row.Int64), optional("gtid", row.Text), required("file", row.Text), required("pos", row.Int64), required("row", row.Int32),
+		},
 	}
 	// sourceRecord reads the source block of any connector from JSON.
-	sourceRecord = dialect{}.record("", slices.Concat(commonSource, connectorSource[postgres], connectorSource[sqlServer]))
+	sourceRecord = dialect{}.record("", slices.Concat(commonSource, connectorSource[postgres], connectorSource[sqlServer], connectorSource[mySQL]))
 )
 
 func (o Origin) connector() string { return cmp.Or(o.Connector, "braid") }
 
-// sourceWidth is the most values that a source block has.
+// sourceWidth is how many values of a source block the Native encoding keeps.
 const sourceWidth = 14
 
-func sourceOf(o Origin) *node {
+func sourceOf(o Origin, encoding Encoding) *node {
 	name := "io.debezium.connector." + avroName(o.connector()) + ".Source"
 	n := dialect{}.record(name, slices.Concat(commonSource, connectorSource[o.Connector]))
 	var sample change
 	sample.set(&o, &Event{})
 	for i, c := range commonSource {
-		if c.NotNull && c.Type.Kind == row.Text { // these name the table
-			n.fields[i].preset = string(appendSized(nil, sample.records[2][i].Str()))
+		switch name := sample.records[2][i].Str(); {
+		case !c.NotNull || c.Type.Kind != row.Text: // the others name the table
+		case encoding == Avro:
+			n.fields[i].preset = string(appendSized(nil, name))
+		default:
+			n.fields[i].preset = string(row.AppendJSONString(nil, name))
 		}
 	}
 	return n
 }
 
 // envelopeOf returns Debezium's envelope around the rows of value.
-func envelopeOf(namespace string, o Origin, value *node) *node {
+func envelopeOf(namespace string, o Origin, encoding Encoding, value *node) *node {
 	var d dialect
 	transaction := d.record("event.block", []row.Column{
 		required("id", row.Text), required("total_order", row.Int64), required("data_collection_order", row.Int64),
@@ -62,7 +70,7 @@ func envelopeOf(namespace string, o Origin, value *node) *node {
 	add := func(name string, of *node) { n.add(name, name, of.typ, of) }
 	add("before", unionOf(nullNode, value))
 	add("after", unionOf(nullNode, value))
-	add("source", sourceOf(o))
+	add("source", sourceOf(o, encoding))
 	add("transaction", unionOf(nullNode, transaction))
 	add("op", leafOf(row.Of(row.Text)))
 	for _, name := range []string{"ts_ms", "ts_us", "ts_ns"} {
@@ -71,11 +79,28 @@ func envelopeOf(namespace string, o Origin, value *node) *node {
 	return n
 }
 
+// sourceAt is the place of the source block in an envelope, after the two rows.
+const sourceAt = 2
+
 // change holds an envelope's values in the order of its fields.
 type change struct {
 	records [3]row.Row   // before, after, source
 	tail    [5]row.Value // transaction, op, ts_ms, ts_us, ts_ns
 	text    []byte       // backs the strings among them
+
+	// The rows of one read of a snapshot differ in nothing else. So the event
+	// that all but the rows came from is kept, with those fields as trailerOf laid them out.
+	op        Op
+	source    Source
+	trailer   []byte
+	trailerOf *node
+}
+
+// keepTrailer takes the fields that follow the rows, as n has just laid them out.
+func (c *change) keepTrailer(n *node, written []byte) {
+	if c.op == Read {
+		c.trailer, c.trailerOf = append(c.trailer[:0], written...), n
+	}
 }
 
 func text(s string) row.Value { return row.NewString(row.Text, s) }
@@ -83,6 +108,10 @@ func long(i int64) row.Value  { return row.NewInt(row.Int64, i) }
 
 // set fills in all but the rows.
 func (c *change) set(o *Origin, e *Event) {
+	if e.Op == Read && c.op == Read && e.Source == c.source {
+		return
+	}
+	c.op, c.source, c.trailerOf = e.Op, e.Source, nil
 	s, now := &e.Source, time.Now().UnixNano()
 	c.text = append(c.text[:0], byte(e.Op))
 	c.tail = [...]row.Value{{}, text(row.Borrow(c.text)), long(now / 1e6), long(now / 1e3), long(now)}
@@ -101,6 +130,13 @@ func (c *change) set(o *Origin, e *Event) {
 		text("braid"), text(o.connector()), text(o.Prefix), long(s.Nanos/1e6), text(strconv.FormatBool(e.Op == Read)),
 		text(o.Database), sequence, long(s.Nanos/1e3), long(s.Nanos), text(o.Schema), text(o.Table),
 		position[0], position[1], position[2])
+	if o.Connector == mySQL {
+		var gtid row.Value
+		if s.GTID != "" {
+			gtid = text(strings.ToValidUTF8(s.GTID, "?"))
+		}
+		c.records[2] = append(c.records[2][:len(commonSource)], long(s.ServerID), gtid, text(strings.ToValidUTF8(s.File, "?")), long(s.LSN), row.NewInt(row.Int32, int64(int32(s.Serial))))
+	}
 }
 
 func longOrNull(i int64) row.Value {
@@ -145,8 +181,9 @@ func sourceFrom(n *node, values row.Row) (s Source) {
 	commit, _, _ := strings.Cut(get("sequence").Str(), ",")
 	s.CommitLSN, _ = strconv.ParseInt(strings.Trim(commit, `["`), 10, 64)
 	s.Nanos = cmp.Or(get("ts_ns").Int(), get("ts_ms").Int()*1e6)
-	s.TxID, s.LSN = get("txId").Int(), get("lsn").Int()
-	s.Change, s.Commit, s.Serial = lsn("change_lsn"), lsn("commit_lsn"), get("event_serial_no").Int()
+	s.TxID, s.LSN = get("txId").Int(), cmp.Or(get("lsn").Int(), get("pos").Int())
+	s.Change, s.Commit, s.Serial = lsn("change_lsn"), lsn("commit_lsn"), cmp.Or(get("event_serial_no").Int(), get("row").Int())
+	s.ServerID, s.GTID, s.File = get("server_id").Int(), get("gtid").Str(), get("file").Str()
 	return s
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"math"
 	"strconv"
+	"unicode/utf8"
 
 	"braid/pkg/row"
 )
@@ -21,8 +22,19 @@ func appendMember(dst []byte, n *node, i int) []byte {
 func (w *jsonWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
 	dst = append(dst, '{')
 	for i := range n.fields {
-		var ok bool
-		if dst, ok = w.value(appendMember(dst, n, i), n.fields[i].node, &r[i]); !ok {
+		f, v, ok := &n.fields[i], &r[i], true
+		dst = appendMember(dst, n, i)
+		switch kind := v.Kind(); {
+		case f.preset != "":
+			dst = append(dst, f.preset...)
+		case kind != f.direct || kind == row.Null:
+			dst, ok = w.value(dst, f.node, v)
+		case kind == row.Text:
+			dst, ok = row.AppendJSONString(dst, v.Str()), utf8.ValidString(v.Str())
+		default:
+			dst, ok = strconv.AppendInt(dst, v.Int(), 10), intFits(kind, v.Int())
+		}
+		if !ok {
 			return dst, i
 		}
 	}
@@ -31,7 +43,7 @@ func (w *jsonWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
 
 func (w *jsonWriter) event(dst []byte, n *node, c *change) ([]byte, int) {
 	dst = append(dst, '{')
-	for i, r := range c.records {
+	for i, r := range c.records[:sourceAt] {
 		if dst = appendMember(dst, n, i); r == nil {
 			dst = append(dst, "null"...)
 			continue
@@ -41,11 +53,18 @@ func (w *jsonWriter) event(dst []byte, n *node, c *change) ([]byte, int) {
 			return dst, misfit
 		}
 	}
+	if c.trailerOf == n {
+		return append(dst, c.trailer...), allFit
+	}
+	start := len(dst)
+	dst, _ = w.fields(appendMember(dst, n, sourceAt), n.fields[sourceAt].node, c.records[sourceAt])
 	for i := range c.tail {
 		at := len(c.records) + i
 		dst, _ = w.value(appendMember(dst, n, at), n.fields[at].node, &c.tail[i])
 	}
-	return append(dst, '}'), allFit
+	dst = append(dst, '}')
+	c.keepTrailer(n, dst[start:])
+	return dst, allFit
 }
 
 // value appends v, or reports that n cannot hold it.

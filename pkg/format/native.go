@@ -21,7 +21,7 @@ func (nativeWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
 }
 
 func (w nativeWriter) event(dst []byte, n *node, c *change) (_ []byte, misfit int) {
-	before, after, source := c.records[0], c.records[1], c.records[2]
+	before, after, source := c.records[0], c.records[1], c.records[2][:sourceWidth]
 	dst = row.Append(row.Append(dst, c.tail[1], row.NewBool(before != nil), row.NewBool(after != nil)), source...)
 	if dst, misfit = w.fields(dst, n, before); misfit != allFit {
 		return dst, misfit

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"encoding/binary"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,8 +64,11 @@ type field struct {
 	name     string
 	avroName string
 	jsonKey  string // the name in quotes, and a colon
-	// preset is the Avro of a value that is the same in every record.
+	// preset is a value that is the same in every record, as it is written.
 	preset string
+	// direct is the kind of the values that need no conversion, or Null. In Avro, branch precedes them.
+	direct row.Kind
+	branch string
 	*node
 }
 
@@ -109,7 +113,13 @@ func newRecord(name string) *node {
 // add appends a field of type t, which is n's type or a more detailed one.
 func (n *node) add(name, avroName string, t row.Type, of *node) {
 	n.byName[name] = len(n.fields)
-	n.fields = append(n.fields, field{name: name, avroName: avroName, jsonKey: string(row.AppendJSONString(nil, name)) + ":", node: of})
+	f := field{name: name, avroName: avroName, jsonKey: string(row.AppendJSONString(nil, name)) + ":", node: of}
+	if leaf := of.natural(); leaf.typ.Kind.IsInt() && (leaf.wire == wireInt || leaf.wire == wireLong) || leaf.typ.Kind == row.Text && leaf.wire == wireString {
+		if f.direct = leaf.typ.Kind; leaf != of {
+			f.branch = string(binary.AppendVarint(nil, int64(of.valueAt)))
+		}
+	}
+	n.fields = append(n.fields, f)
 	n.typ.Fields = append(n.typ.Fields, row.Column{Name: name, Type: t, NotNull: !of.nullable()})
 }
 

@@ -36,7 +36,7 @@ type Topic struct {
 
 // Origin names a captured table.
 type Origin struct {
-	// Connector is Debezium's name for the database: "postgresql" or "sqlserver".
+	// Connector is Debezium's name for the database: "postgresql", "sqlserver", "mysql" or "mongodb".
 	Connector string `json:"connector"`
 	Prefix    string `json:"prefix"`
 	Database  string `json:"database"`
@@ -71,6 +71,9 @@ type Source struct {
 	// Change, Commit and Serial are SQL Server's __$seqval, __$start_lsn and event serial number.
 	Change, Commit [10]byte
 	Serial         int64
+	// ServerID, GTID and File are MySQL's. Its pos is LSN, and its row is Serial.
+	ServerID   int64
+	GTID, File string
 }
 
 // Shape is the columns of the values that were written with one schema. A
