@@ -26,7 +26,7 @@ func (s *session) applyToStream(t *table, c *Change, now time.Time) error {
 	if c.Kind != Insert {
 		return nil
 	}
-	if t.run == nil && t.Snapshot != nil && t.Snapshot.Started {
+	if t.run == nil && t.Snapshot != nil {
 		if err := s.advanceSnapshots(); err != nil {
 			return err
 		}

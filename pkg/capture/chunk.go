@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// chunkBytes ends a chunk. Reads ask for as many rows as should fill half of it.
-	chunkBytes = 2 << 20
+	// chunkBytes ends a chunk. Reads ask for as many rows as should fill most of it.
+	chunkBytes = 1 << 20
 	// maxWatched is the memory for noted keys at which the log waits for chunks to finish.
 	maxWatched = 16 << 20
 )
@@ -52,6 +52,10 @@ func (c *chunk) add(key, value []byte) {
 	size := recordSize{int32(len(key)), int32(len(value))}
 	if value == nil {
 		size.value = -1
+	}
+	// A chunk that is not tiny gets its whole buffer at once, since growing it by steps leaves several times its size as garbage.
+	if len(c.data) > chunkBytes/32 && cap(c.data) < chunkBytes {
+		c.data = slices.Grow(c.data, chunkBytes+chunkBytes/16-len(c.data))
 	}
 	c.data, c.sizes = append(append(c.data, key...), value...), append(c.sizes, size)
 	c.bytes += len(key) + len(value)

@@ -18,6 +18,7 @@ type disk struct {
 	dir string
 	// cache is nil until a table needs it. Its batch is committed after each Kafka transaction.
 	cache     *store.Store
+	shelf     *shelf
 	scratches int
 }
 
@@ -31,14 +32,20 @@ func (d *disk) openCache() (err error) {
 	if d.cache, err = store.Open(nil, d.cacheDir()); err != nil && os.RemoveAll(d.cacheDir()) == nil {
 		d.cache, err = store.Open(nil, d.cacheDir())
 	}
+	d.shelf = openShelf(filepath.Join(d.cacheDir(), "shelf"))
 	return err
 }
 
-func (d *disk) isFull() bool { return d.cache != nil && d.cache.BatchBytes() > 4*batchBytes }
+func (d *disk) isFull() bool {
+	return d.cache != nil && d.cache.BatchBytes()+len(d.shelf.pending) > 4*batchBytes
+}
 
 func (d *disk) commit() error {
 	if d.cache == nil {
 		return nil
+	}
+	if err := d.shelf.commit(); err != nil {
+		return err
 	}
 	return d.cache.Commit()
 }

@@ -17,6 +17,9 @@ import (
 // largeRecord is the size from which a record is cached. A smaller one seldom has a value that the log leaves out.
 const largeRecord = 512
 
+// An entry of the cache is a stamp, and then its record or, if that is on the shelf, its checksum.
+const stampSize, checksumSize = 8, 4
+
 // fill completes the new row of a change. It is not whole if the values are
 // nowhere to be had, and not exact if they may be from later than the change.
 //
@@ -37,7 +40,8 @@ func (s *session) fill(t *table, c *Change, moved bool) (whole, exact bool, err 
 			return false, false, err
 		}
 	}
-	if last == nil || moved && !exact {
+	// Under a named key, the cache may hold another row that shares it.
+	if last == nil || moved && (!exact || t.spec.NamedKey) {
 		now, bad, err := s.lookUp(t, t.keyOf(nil, c.After))
 		if err != nil {
 			return false, false, err
@@ -75,6 +79,7 @@ func (s *session) lookUp(t *table, key row.Row) (found row.Row, bad *problem.Err
 // cache is a table's share of the store: the last record of each key, if that is large.
 type cache struct {
 	store *store.Store
+	shelf *shelf
 	// prefix is the key of its cacheMark, and starts that of each entry.
 	prefix  []byte
 	decoder *decoder
@@ -108,11 +113,17 @@ func (s *session) lastWritten(t *table, r row.Row, wanted []int) (last row.Row, 
 	if t.cache.read = entry; !found {
 		return nil, false, t.cache.store.Err()
 	}
-	last, absent, err := t.cache.decoder.row(s.ctx, entry[8:])
+	stamp, record := binary.BigEndian.Uint64(entry), entry[stampSize:]
+	if len(record) == checksumSize {
+		if record = t.cache.shelf.get(t.cache.entryKey(t.encoder.key), binary.BigEndian.Uint32(record)); record == nil {
+			return nil, false, nil
+		}
+	}
+	last, absent, err := t.cache.decoder.row(s.ctx, record)
 	if last == nil || slices.ContainsFunc(absent, func(i int) bool { return slices.Contains(wanted, i) }) {
 		return nil, false, err
 	}
-	return last, binary.BigEndian.Uint64(entry) == t.cache.stamp, nil
+	return last, stamp == t.cache.stamp, nil
 }
 
 // put keeps a cache, unless it is nil, equal to its topic.
@@ -121,16 +132,24 @@ func (c *cache) put(key, value []byte, exact bool) {
 		return
 	}
 	c.touched = true
+	key = c.entryKey(key)
+	if len(value) < shelvedRecord {
+		c.shelf.remove(key)
+	}
 	if len(value) < largeRecord {
-		c.store.Delete(c.entryKey(key))
+		c.store.Delete(key)
 		return
 	}
 	var stamp uint64
 	if exact {
 		stamp = c.stamp
 	}
-	c.written = append(binary.BigEndian.AppendUint64(c.written[:0], stamp), value...)
-	c.store.Set(c.entryKey(key), c.written)
+	if c.written = binary.BigEndian.AppendUint64(c.written[:0], stamp); len(value) < shelvedRecord {
+		c.written = append(c.written, value...)
+	} else {
+		c.written = binary.BigEndian.AppendUint32(c.written, c.shelf.put(key, value))
+	}
+	c.store.Set(key, c.written)
 }
 
 // loadCache brings a table's cache up to the end of its topic.
@@ -138,7 +157,7 @@ func (s *session) loadCache(t *table) error {
 	if err := cmp.Or(s.commit(), s.disk.openCache()); err != nil {
 		return err
 	}
-	c := &cache{store: s.disk.cache, prefix: t.idPrefix(), decoder: t.newDecoder(), stamp: rand.Uint64() | 1}
+	c := &cache{store: s.disk.cache, shelf: s.disk.shelf, prefix: t.idPrefix(), decoder: t.newDecoder(), stamp: rand.Uint64() | 1}
 	from := t.start()
 	var mark cacheMark
 	if stored, _ := c.store.Get(nil, c.prefix); json.Unmarshal(stored, &mark) == nil && mark.TopicID == t.TopicID && len(mark.Offsets) == len(from) {
@@ -152,7 +171,7 @@ func (s *session) loadCache(t *table) error {
 		for _, r := range records {
 			c.put(r.Key, r.Value, false)
 		}
-		return c.store.Commit()
+		return s.disk.commit()
 	})
 	if errors.Is(err, bus.ErrOffsetGone) {
 		return errors.Join(err, c.clear())
@@ -166,7 +185,7 @@ func (s *session) loadCache(t *table) error {
 
 func (c *cache) clear() error {
 	c.store.DeletePrefix(c.prefix)
-	return c.store.Commit()
+	return errors.Join(c.store.Commit(), c.shelf.clear(c.prefix))
 }
 
 // saveCacheOffsets spares the next worker from reading what this one wrote. It follows a commit.

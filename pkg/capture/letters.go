@@ -64,6 +64,10 @@ func (s *session) retryLetters() error {
 		switch i := slices.IndexFunc(s.tables, func(t *table) bool { return t.topic.Name == l.Topic }); {
 		case i < 0:
 			s.clearLater(l.ID)
+		case l.Problem.Code == duplicateKey: // the first audit decides
+			if !s.tables[i].isAudited() {
+				s.clearLater(l.ID)
+			}
 		case len(s.tables[i].keyAt) > 0:
 			s.tables[i].parked[string(l.RecordKey)] = l.ID
 		}

@@ -23,10 +23,14 @@ func (c *Change) size() int {
 // applyAll writes changes of the log. A commit may come between any two, or before the first record of one.
 func (s *session) applyAll(changes []Change) error {
 	now := time.Now()
+	heirs, err := s.findHeirs(changes)
+	if err != nil {
+		return err
+	}
 	for i := range changes {
 		c := &changes[i]
 		if c.Kind != Progress {
-			if err := s.apply(s.tables[c.Table], c, now); err != nil {
+			if err := s.apply(s.tables[c.Table], c, heirs[i], now); err != nil {
 				return err
 			}
 		}
@@ -40,7 +44,13 @@ func (s *session) applyAll(changes []Change) error {
 	return nil
 }
 
-func (s *session) apply(t *table, c *Change, now time.Time) error {
+// movesKey reports whether a change is an update of the key.
+func (t *table) movesKey(c *Change) bool {
+	return c.Kind == Update && c.Before != nil && !t.sameKey(c.Before, c.After)
+}
+
+// apply writes one change. hasHeir says that another row may hold the key that it gives up.
+func (s *session) apply(t *table, c *Change, hasHeir bool, now time.Time) error {
 	switch {
 	case c.Kind == Reshaped:
 		return s.checkTables(t)
@@ -51,7 +61,7 @@ func (s *session) apply(t *table, c *Change, now time.Time) error {
 	case c.Kind == Truncate:
 		return s.recoverTruncated(t)
 	}
-	moved := c.Kind == Update && c.Before != nil && !t.sameKey(c.Before, c.After)
+	moved := t.movesKey(c)
 	// The batch must not keep the values that are filled in, which can be far larger than it is.
 	defer clear(c.After)
 	whole, exact, err := s.fill(t, c, moved)
@@ -60,8 +70,7 @@ func (s *session) apply(t *table, c *Change, now time.Time) error {
 	}
 	var heir row.Row
 	var heirBad *problem.Error
-	// Nothing may keep a named key unique within a statement, so another row may have taken the old key already.
-	if moved && t.spec.NamedKey {
+	if hasHeir {
 		if heir, heirBad, err = s.lookUp(t, t.keyOf(nil, c.Before)); err != nil {
 			return err
 		}

@@ -3,8 +3,11 @@ package capture
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"braid/pkg/problem"
 	"braid/pkg/row"
@@ -74,10 +77,14 @@ func (s *session) checkTables(tables ...*table) error {
 		return err
 	}
 	described, err := describe(s.ctx, s.db, tables)
-	if err == nil && !sameParts(tables, described) {
+	if err != nil {
+		return err
+	}
+	if !sameParts(tables, described) {
 		return errAgain
 	}
-	return err
+	s.learn(tables, described)
+	return nil
 }
 
 func sameParts(tables []*table, described []Description) bool {
@@ -88,10 +95,12 @@ func sameParts(tables []*table, described []Description) bool {
 
 // describeLater is checkTables without holding up the log.
 func (s *session) describeLater() {
-	if s.describing {
+	if s.describing || time.Now().Before(s.describeAt) {
 		return
 	}
-	s.describing = true
+	// The cost grows with the tables, and what must not wait is caught by the log and by Flush.
+	const restPerTable, longest = 40 * time.Millisecond, 10 * time.Second
+	s.describing, s.describeAt = true, time.Now().Add(min(time.Duration(len(s.tables))*restPerTable, longest))
 	var described []Description
 	s.spawn(func() error {
 		retained, err := s.stream.Retained(s.ctx)
@@ -109,10 +118,29 @@ func (s *session) describeLater() {
 		if !sameParts(s.tables, described) {
 			return errAgain
 		}
-		for i, t := range s.tables {
-			t.estimate = described[i].Rows
-		}
-		s.show()
+		s.learn(s.tables, described)
 		return nil
 	})
+}
+
+// learn brings status up to date with the tables' descriptions.
+func (s *session) learn(tables []*table, described []Description) {
+	for i, t := range tables {
+		known := t.lacks
+		t.estimate, t.lacks = described[i].Rows, nil
+		for _, column := range slices.Sorted(maps.Keys(described[i].Unavailable)) {
+			if !t.spec.Whole || slices.Contains(t.spec.Exclude, column) {
+				continue
+			}
+			why := described[i].Unavailable[column]
+			n := notice{time.Now().UTC(), fmt.Sprintf("%s goes on without column %s: %s. Fix: %s", t.name, column, why.What, why.Fix)}
+			if at := slices.IndexFunc(known, func(old notice) bool { return old.What == n.What }); at >= 0 {
+				n = known[at]
+			} else {
+				slog.Warn(n.What, "pipeline", s.task.Pipeline.Name, "unit", s.task.Unit.Name)
+			}
+			t.lacks = append(t.lacks, n)
+		}
+	}
+	s.show()
 }

@@ -93,8 +93,11 @@ func (s *server) TearDownSource(ctx context.Context, request *api.TearDownSource
 
 func (s *server) StartSnapshot(ctx context.Context, request *api.StartSnapshotRequest) (*api.StartSnapshotResponse, error) {
 	unit := spec.Source{Name: request.Source}.Unit().Name
+	if request.IfNeeded { // a snapshot that is needed has started by itself
+		return &api.StartSnapshotResponse{}, nil
+	}
 	return &api.StartSnapshotResponse{}, s.host.Do(ctx, request.Pipeline, unit, func(ctx context.Context, _ *stage.Task, w stage.Worker) error {
-		return w.(*worker).startSnapshot(ctx, request.Table, request.IfNeeded)
+		return w.(*worker).startSnapshot(ctx, request.Table)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -14,15 +15,24 @@ import (
 	"braid/pkg/bus"
 	"braid/pkg/deadletter"
 	"braid/pkg/problem"
-	"braid/pkg/telemetry"
 )
 
 const (
 	// A Kafka transaction ends when input runs dry, or else at these limits.
 	transactionTime  = 250 * time.Millisecond
-	transactionBytes = 16 << 20
-	// tickEvery is how often an idle position is stored and the tables are described.
+	transactionBytes = 8 << 20
+	// After a commit, dry input ends the next transaction no sooner than this for each record
+	// of the last, up to longestRest. Transactions therefore grow only under load.
+	restPerRecord = 25 * time.Microsecond
+	longestRest   = 100 * time.Millisecond
+	// gatherTime is how long the log is left alone after a batch of under shortBatch bytes. One read and one
+	// commit then serve many changes, and the broker finishes a transaction before it hears of the next.
+	gatherTime = 4 * time.Millisecond
+	shortBatch = 128 << 10
+	// tickEvery is how often the loop sees to what is due.
 	tickEvery = 2 * time.Second
+	// idleCommitEvery is how often a position is stored that has moved with nothing to write.
+	idleCommitEvery = 5 * time.Second
 	// logAhead bounds the bytes of changes that wait for the loop.
 	logAhead = 4 << 20
 	// patience is how long the loop may go on after the log has failed, and how long describing the tables may take.
@@ -48,30 +58,25 @@ type session struct {
 	ahead  *semaphore.Weighted
 	posted chan func() error
 	jobs   sync.WaitGroup
+	// gathered lets readLog go on after a short batch.
+	gathered *time.Timer
 
 	transaction
+	// committed is when the last transaction ended, and due the soonest that dry input ends the next.
+	committed, due time.Time
 	// sinceState counts the positions stored since the whole state was.
 	sinceState int
 	// resumed says that the log goes on from a stored position, and so may be far behind the tables.
 	resumed    bool
 	running    bool
 	describing bool
+	// describeAt is when the tables are next due to be described.
+	describeAt time.Time
 
 	fences  fences
 	flushes []flush
 	copier
-}
-
-// transaction is what the next commit will store.
-type transaction struct {
-	began          time.Time
-	records, bytes int
-	// moved says that the position has. Alone, that can wait for the next tick.
-	moved        bool
-	stateChanged bool
-	spans        telemetry.Spans
-	// mended has the IDs of the dead letters that the commit makes needless.
-	mended map[string]bool
+	auditor
 }
 
 type logBatch struct {
@@ -81,9 +86,11 @@ type logBatch struct {
 	err error
 }
 
-// flush is a call of Flush that waits for its fence.
+// flush is a call of Flush that waits for its fence, and then for an audit.
 type flush struct {
 	fence int
+	// audit is 0 until the fence is passed.
+	audit int
 	done  chan struct{}
 }
 
@@ -96,9 +103,6 @@ func runSession(ctx context.Context, w *worker, db Source, lost error) (err erro
 	}
 	s.ctx, s.abort = context.WithCancelCause(ctx)
 	defer s.abort(nil)
-	if s.writer, err = w.task.Cluster.NewWriter(ctx, w.task.Lease.Group); err != nil {
-		return err
-	}
 	if err = s.start(lost); err == nil {
 		err = s.loop()
 	}
@@ -107,7 +111,9 @@ func runSession(ctx context.Context, w *worker, db Source, lost error) (err erro
 	}
 	s.abort(nil)
 	s.spans.End(err)
-	s.writer.Close()
+	if s.writer != nil {
+		s.writer.Close()
+	}
 	s.jobs.Wait()
 	for _, t := range s.tables {
 		t.endRun()
@@ -129,11 +135,11 @@ func runSession(ctx context.Context, w *worker, db Source, lost error) (err erro
 }
 
 func (s *session) loop() error {
-	s.running = true
+	s.running, s.gathered = true, time.NewTimer(math.MaxInt64)
 	s.jobs.Go(s.readLog)
-	tick := time.NewTicker(tickEvery)
+	tick, due := time.NewTicker(tickEvery), time.NewTimer(math.MaxInt64)
 	defer tick.Stop()
-	for {
+	for gather := false; ; {
 		if err := s.advance(); err != nil {
 			return err
 		}
@@ -142,9 +148,15 @@ func (s *session) loop() error {
 			log = nil
 		}
 		if dry := len(log) == 0 && len(s.posted) == 0; s.hasWork() && (dry || s.isFull()) {
-			if err := s.commit(); err != nil {
+			if rest := time.Until(s.due); rest > 0 && !s.isFull() {
+				due.Reset(rest)
+			} else if err := s.commit(); err != nil {
 				return err
 			}
+		}
+		if gather {
+			s.gathered.Reset(gatherTime)
+			gather = false
 		}
 		var err error
 		select {
@@ -153,6 +165,8 @@ func (s *session) loop() error {
 				err = cmp.Or(s.commit(), batch.err)
 			}
 			s.ahead.Release(batch.weight)
+			gather = batch.weight < shortBatch
+		case <-due.C:
 		case f := <-s.posted:
 			err = f()
 		case f := <-s.requests:
@@ -204,6 +218,12 @@ func (s *session) readLog() {
 		case s.log <- batch:
 		case <-s.ctx.Done():
 		}
+		if batch.weight < shortBatch {
+			select {
+			case <-s.gathered.C:
+			case <-s.ctx.Done():
+			}
+		}
 		if err != nil || s.ctx.Err() != nil {
 			return
 		}
@@ -228,7 +248,17 @@ func (s *session) advance() error {
 		s.spawn(func() (err error) { at, err = s.stream.Fence(s.ctx); return err }, func(err error) error { f.at = at; return err })
 	}
 	for len(s.copying) == 0 && len(s.flushes) > 0 && s.flushes[0].fence <= s.fences.passed {
-		close(s.flushes[0].done)
+		f := &s.flushes[0]
+		if f.audit == 0 {
+			f.audit = s.auditsBegun + 1
+		}
+		if s.auditsBegun < f.audit {
+			s.audit()
+		}
+		if s.auditsDone < f.audit {
+			break
+		}
+		close(f.done)
 		s.flushes = s.flushes[1:]
 	}
 	return nil
@@ -248,72 +278,17 @@ func (f *fences) want() int {
 }
 
 func (s *session) tick() error {
-	if err := s.commit(); err != nil {
-		return err
+	if s.hasWork() || time.Since(s.committed) > idleCommitEvery {
+		if err := s.commit(); err != nil {
+			return err
+		}
 	}
 	s.task.Healthy()
 	s.describeLater()
+	if time.Now().After(s.auditAt) {
+		s.audit()
+	}
 	return s.saveCacheOffsets()
-}
-
-func (t *transaction) hasWork() bool { return !t.began.IsZero() || t.stateChanged }
-
-func (t *transaction) isFull() bool {
-	return t.bytes > transactionBytes || !t.began.IsZero() && time.Since(t.began) > transactionTime
-}
-
-func (t *transaction) begin() {
-	if t.began.IsZero() {
-		t.began = time.Now()
-	}
-}
-
-// write adds a record of a table to the transaction.
-func (s *session) write(t *table, key, value []byte, trace string) error {
-	s.begin()
-	s.records++
-	s.bytes += len(key) + len(value)
-	return s.writer.Write(bus.Record{Partition: bus.Partition{Topic: t.topic.Name, ID: bus.ByKey}, Key: key, Value: value, Trace: trace})
-}
-
-// commit stores the records with the position, and only then tells those who rely on that.
-func (s *session) commit() error {
-	if !s.hasWork() && !s.moved {
-		return nil
-	}
-	whole := s.stateChanged || s.sinceState >= stateEvery
-	record, err := s.state.record(s.positions, whole)
-	if err == nil {
-		err = s.writer.Write(record)
-	}
-	if err == nil {
-		err = s.box.Commit(s.ctx)
-	}
-	if err == nil {
-		err = s.writer.Commit()
-	}
-	if err != nil {
-		return err
-	}
-	if s.sinceState++; whole {
-		s.sinceState = 0
-	}
-	if s.stream != nil {
-		s.stream.Acknowledge(s.state.Position)
-	}
-	if s.running && s.records > 0 {
-		s.task.Healthy()
-	}
-	if s.running && s.stateChanged {
-		s.show()
-	}
-	s.spans.End(nil)
-	s.task.Count(s.records)
-	for id := range s.mended {
-		s.box.Clear([]byte(id))
-	}
-	s.transaction = transaction{}
-	return errors.Join(s.box.Commit(s.ctx), s.disk.commit())
 }
 
 // notice tells of a recovery, in the log now and in status from now on.

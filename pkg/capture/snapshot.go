@@ -7,6 +7,10 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
+	"braid/pkg/bus"
+	"braid/pkg/catalog"
 	"braid/pkg/problem"
 	"braid/pkg/row"
 )
@@ -23,7 +27,9 @@ const (
 // copier is the part of a session that runs snapshots.
 type copier struct {
 	// copying has the tables that have a Snapshot, smallest first.
-	copying            []*table
+	copying []*table
+	// finished has those whose snapshots are done, until their loads are recorded.
+	finished           []*table
 	splitting, reading int
 	sweeping           bool
 	// watched is the memory of all watches.
@@ -62,32 +68,41 @@ func (s *session) copyAgain(t *table) error {
 	if err := s.commit(); err != nil {
 		return err
 	}
-	if err := s.resetSnapshot(t); err != nil {
+	ends, err := s.topicEnds(t)
+	if err != nil {
 		return err
 	}
-	t.Snapshot.Started = true
+	s.resetSnapshot(t, ends)
 	s.enlist(t)
 	return nil
 }
 
-// resetSnapshot gives a table a snapshot with everything left to do. None of its records may be uncommitted.
-func (s *session) resetSnapshot(t *table) error {
+// topicEnds returns the end offsets of the topics that may need a sweep. None of their records may be uncommitted.
+func (s *session) topicEnds(tables ...*table) (bus.Offsets, error) {
+	var partitions []bus.Partition
+	for _, t := range tables {
+		if !t.topic.Stream {
+			partitions = append(partitions, t.start().Partitions()...)
+		}
+	}
+	return s.task.Cluster.Ends(s.ctx, partitions...)
+}
+
+// resetSnapshot gives a table a snapshot with everything left to do.
+func (s *session) resetSnapshot(t *table, topicEnds bus.Offsets) {
 	fresh := &snapshot{Unsplit: []string{""}}
 	if old := t.Snapshot; old != nil {
-		fresh.Started, fresh.Trailing, fresh.Accepted, fresh.Cut = old.Started, old.Trailing, old.Accepted, old.Cut
+		fresh.Trailing, fresh.Accepted, fresh.Cut = old.Trailing, old.Accepted, old.Cut
 	}
-	if !t.topic.Stream {
-		ends, err := s.task.Cluster.Ends(s.ctx, t.start().Partitions()...)
-		if err != nil {
-			return err
-		}
-		if t.start().Behind(ends) > 0 {
-			fresh.SweepBelow = listOf(ends)
-		}
+	ends := t.start()
+	for p := range ends {
+		ends[p] = topicEnds[p]
+	}
+	if t.start().Behind(ends) > 0 {
+		fresh.SweepBelow = listOf(ends)
 	}
 	t.Snapshot, t.Copied, s.stateChanged = fresh, 0, true
 	t.endRun()
-	return nil
 }
 
 func (t *table) endRun() {
@@ -100,14 +115,11 @@ func (t *table) endRun() {
 
 // advanceSnapshots starts the next step of each snapshot: catch up, split, read, fence, sweep, finish.
 func (s *session) advanceSnapshots() error {
-	if len(s.copying) == 0 {
-		return nil
-	}
 	for _, t := range slices.Clone(s.copying) {
 		if err := s.catchUp(t); err != nil {
 			return err
 		}
-		if !t.Snapshot.Started || t.Snapshot.Trailing {
+		if t.Snapshot.Trailing {
 			continue
 		}
 		if t.run == nil {
@@ -131,19 +143,22 @@ func (s *session) advanceSnapshots() error {
 		case len(snap.SweepBelow) > 0:
 			err = s.startSweep(t)
 		default:
-			err = s.finish(t)
+			s.finish(t)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	if len(s.finished) == 0 {
+		return nil
+	}
+	return s.recordLoads()
 }
 
 // catchUp starts a trailing snapshot over once the log has passed a fence, so that its sweep covers all that the log wrote.
 func (s *session) catchUp(t *table) error {
 	switch {
-	case !t.Snapshot.Started || !t.Snapshot.Trailing:
+	case !t.Snapshot.Trailing:
 	case t.trailFence == 0:
 		t.trailFence = s.fences.want()
 	case t.trailFence <= s.fences.passed:
@@ -192,10 +207,7 @@ func (s *session) readSpans(t *table) error {
 			continue
 		}
 		if sp.encoder == nil {
-			var err error
-			if sp.encoder, err = t.newEncoder(s.ctx); err != nil {
-				return err
-			}
+			sp.encoder = t.newEncoder()
 		}
 		sp.busy = true
 		s.reading++
@@ -226,7 +238,7 @@ func (s *session) readChunk(t *table, sp *span, from Range, limit int) {
 		if err != nil {
 			return fmt.Errorf("copy %s: %w", t.name, err)
 		}
-		sp.limit = max(1, min(limit*limitGrowth, maxLimit, c.rows*(chunkBytes/2)/max(1, c.bytes)))
+		sp.limit = max(1, min(limit*limitGrowth, maxLimit, c.rows*(chunkBytes*3/4)/max(1, c.bytes)))
 		s.moveSpan(t, sp, rest, c.rows)
 		// The database works on the next chunk while this one is written.
 		if rest != nil && s.copying[0] == t {
@@ -250,12 +262,23 @@ func (s *session) moveSpan(t *table, sp *span, rest Range, rows int) {
 	s.stateChanged = true
 }
 
-func (s *session) finish(t *table) error {
+func (s *session) finish(t *table) {
 	t.Snapshot, s.stateChanged = nil, true
-	s.copying = slices.DeleteFunc(s.copying, func(other *table) bool { return other == t })
+	s.copying, s.finished = slices.DeleteFunc(s.copying, func(other *table) bool { return other == t }), append(s.finished, t)
 	t.endRun()
+}
+
+// recordLoads commits, and then tells readers that the finished tables are whole.
+func (s *session) recordLoads() error {
 	if err := s.commit(); err != nil {
 		return err
 	}
-	return s.markLoaded(t)
+	var marking errgroup.Group
+	for _, t := range s.finished {
+		marking.Go(func() error {
+			return s.task.Catalog.MarkLoaded(s.ctx, catalog.Load{Topic: t.topic.Name, TopicID: t.TopicID, Generation: t.Generation, Shards: 1})
+		})
+	}
+	s.finished = nil
+	return marking.Wait()
 }

@@ -103,6 +103,8 @@ var (
 	ErrLost = errors.New("the position is lost")
 	// ErrRewound says that the database has never reached the position, as after a restore. Capture stops.
 	ErrRewound = errors.New("the database is behind the position")
+	// ErrReplaced says that the position is another database's, where Identify cannot tell. Capture stops. Only Source.Stream returns it.
+	ErrReplaced = errors.New("the URL leads to another database than before")
 )
 
 // Stream is an open log. Next serves one goroutine; the other methods may be called beside it.
@@ -111,6 +113,7 @@ type Stream interface {
 	// or once it has about a thousand or a megabyte. They are committed, in the
 	// order of their commits, and each comes once. The caller keeps them.
 	// While the tables are idle, it returns Progress as the log moves on.
+	// After a short batch, the next call comes a few milliseconds later.
 	Next(ctx context.Context) ([]Change, error)
 	// Acknowledge says that nothing up to the position will be asked for again. It does not block.
 	Acknowledge(Position)
@@ -186,6 +189,18 @@ type Copy interface {
 	Close()
 }
 
+// Auditor is a Source that can tell whether the columns that a pipeline names as a table's key are unique.
+type Auditor interface {
+	// Duplicate returns a key that several rows have, or nil. It may scan the table, unless an index rules that out.
+	Duplicate(ctx context.Context, table int) (row.Row, error)
+}
+
+// Partitioner is a Source that can tell cheaply that one of a table's Description.Parts has no rows.
+type Partitioner interface {
+	// Vacant may be false when in doubt.
+	Vacant(ctx context.Context, part string) (bool, error)
+}
+
 // Identity says which database a URL leads to.
 type Identity struct {
 	// Database is its name.
@@ -207,7 +222,7 @@ func NameOf(t spec.Table) TableName { return TableName{t.Schema, t.Name} }
 type Description struct {
 	// Schema has every column that can be captured, and the primary key if there is one.
 	Schema row.Schema
-	// Unavailable says why each other column cannot.
+	// Unavailable says why each other column cannot. Status shows those that a table which is captured whole goes without.
 	Unavailable map[string]*problem.Error
 	// Rows is an estimate.
 	Rows int64

@@ -7,25 +7,16 @@ import (
 	"slices"
 	"strings"
 
-	"braid/pkg/catalog"
+	"golang.org/x/sync/errgroup"
+
 	"braid/pkg/deadletter"
 	"braid/pkg/problem"
 )
 
 // start opens the log at the stored position, and works out which tables need copying.
-func (s *session) start(lost error) (err error) {
-	if s.state, err = loadState(s.ctx, s.task.Cluster, s.positions); err != nil {
+func (s *session) start(lost error) error {
+	if err := s.load(); err != nil {
 		return err
-	}
-	if s.box, err = deadletter.Open(s.ctx, s.task); err != nil {
-		return err
-	}
-	for i, t := range s.source.Tables {
-		table, err := newTable(s.ctx, s.task, i, t)
-		if err != nil {
-			return err
-		}
-		s.tables = append(s.tables, table)
 	}
 	if err := s.checkHalts(); err != nil {
 		return err
@@ -44,18 +35,38 @@ func (s *session) start(lost error) (err error) {
 	if err := s.retryLetters(); err != nil {
 		return err
 	}
-	if err := s.commit(); err != nil {
+	// A crash may have come between a snapshot's last commit and its load.
+	s.finished = slices.DeleteFunc(slices.Clone(s.tables), func(t *table) bool { return t.Snapshot != nil })
+	if err := s.recordLoads(); err != nil {
 		return err
 	}
-	for _, t := range s.tables {
-		if t.Snapshot == nil {
-			if err := s.markLoaded(t); err != nil {
-				return err
-			}
-		}
-	}
-	s.show()
+	s.learn(s.tables, described)
 	return nil
+}
+
+// load takes the source over and reads what it stored, while the tables' schemas are registered.
+func (s *session) load() error {
+	const atOnce = 32
+	var loading errgroup.Group
+	loading.SetLimit(atOnce)
+	loading.Go(func() (err error) {
+		if s.writer, err = s.task.Cluster.NewWriter(s.ctx, s.task.Lease.Group); err != nil {
+			return err
+		}
+		if s.state, err = loadState(s.ctx, s.task.Cluster, s.positions); err != nil {
+			return err
+		}
+		s.box, err = deadletter.Open(s.ctx, s.task)
+		return err
+	})
+	s.tables = make([]*table, len(s.source.Tables))
+	for i, t := range s.source.Tables {
+		loading.Go(func() (err error) {
+			s.tables[i], err = newTable(s.ctx, s.task, i, t)
+			return err
+		})
+	}
+	return loading.Wait()
 }
 
 // checkHalts returns the problem of a sweep that has been refused, unless the user has accepted it since.
@@ -73,7 +84,10 @@ func (s *session) checkHalts() error {
 	return nil
 }
 
-const rewound = "source.rewound"
+const (
+	rewound  = "source.rewound"
+	replaced = "source.identity_changed"
+)
 
 // gap says why the log does not go on from where the topics are.
 type gap struct {
@@ -90,7 +104,7 @@ func (s *session) openLog(lost error) (g *gap, err error) {
 	}
 	// Nothing is made in a database that may be the wrong one.
 	if was := s.state.Identity; was != "" && was != identity.ID {
-		if g, err = s.stopFor("source.identity_changed", fmt.Sprintf("the URL leads to another database than before (%s, and it was %s)", identity.ID, was)); err != nil {
+		if g, err = s.stopFor(replaced, fmt.Sprintf("%v (%s, and it was %s)", ErrReplaced, identity.ID, was)); err != nil {
 			return nil, err
 		}
 	} else if h := s.state.Halt; h != nil && h.Problem.Code == rewound {
@@ -114,6 +128,10 @@ func (s *session) openLog(lost error) (g *gap, err error) {
 			g = &gap{why: lost.Error()}
 		case errors.Is(lost, ErrRewound):
 			return s.stopFor(rewound, lost.Error())
+		case errors.Is(lost, ErrReplaced):
+			if g, err = s.stopFor(replaced, lost.Error()); err != nil {
+				return nil, err
+			}
 		case lost != nil:
 			return nil, lost
 		}
@@ -164,120 +182,4 @@ func (s *session) stopFor(code, why string) (*gap, error) {
 		}
 	}
 	return nil, p
-}
-
-// planSnapshots compares what each topic holds with what it should. Nothing is
-// committed meanwhile, so a new position is never stored without the snapshots that it needs.
-func (s *session) planSnapshots(described []Description, g *gap) error {
-	if g != nil {
-		s.notice("%s: copying the tables again", g.why)
-	}
-	stored := s.state.Tables
-	s.state.Tables = map[string]*tableState{}
-	for i, t := range s.tables {
-		was := stored[t.topic.Name]
-		t.estimate = described[i].Rows
-		t.tableState = &tableState{TopicID: t.info.ID, Generation: t.topic.Generation, Parts: described[i].Parts, Origins: described[i].Origins, Stamp: described[i].Stamp}
-		if was != nil {
-			t.Copied, t.Snapshot = was.Copied, was.Snapshot
-		}
-		s.state.Tables[t.topic.Name] = t.tableState
-		plan := s.planTable
-		if t.topic.Stream {
-			plan = s.planStream
-		}
-		if err := plan(t, was, g); err != nil {
-			return err
-		}
-		if t.Snapshot != nil {
-			s.enlist(t)
-		}
-	}
-	return nil
-}
-
-func (s *session) planTable(t *table, was *tableState, g *gap) error {
-	// A load that readers already rely on is mended unasked.
-	started := s.task.Catalog.Loaded(t.topic, t.info)
-	switch {
-	case was == nil:
-		if started {
-			s.notice("no position was stored for %s: copying it again", t.name)
-		}
-	case was.TopicID != t.TopicID:
-		s.notice("topic %s was deleted: copying %s again", t.topic.Name, t.name)
-		started = true
-	case g != nil:
-		started = true
-	case was.Generation != t.Generation:
-		started = started || was.Snapshot != nil && was.Snapshot.Started
-	case len(missingFrom(t.Parts, was.Parts)) > 0 || was.replacedBy(t.Origins, t.Stamp):
-		s.notice("%s or a column of it was replaced or rewritten, or a partition removed: copying it again", t.name)
-		started = true
-	default:
-		t.Stamp = was.Stamp // its halves may have been read on either side of one commit
-		if added := missingFrom(was.Parts, t.Parts); len(added) > 0 {
-			if t.Snapshot == nil {
-				t.Snapshot = &snapshot{Started: true}
-			}
-			if !slices.Contains(t.Snapshot.Unsplit, "") {
-				t.Snapshot.Unsplit = append(t.Snapshot.Unsplit, added...)
-			}
-		}
-		return nil
-	}
-	if err := s.resetSnapshot(t); err != nil {
-		return err
-	}
-	t.Snapshot.Started, t.Snapshot.Trailing = started, s.resumed
-	t.Snapshot.Accepted = t.Snapshot.Accepted || g != nil && g.accepted
-	return nil
-}
-
-// planStream copies an append-only table only into a topic that has never held it whole.
-func (s *session) planStream(t *table, was *tableState, g *gap) error {
-	switch {
-	case was == nil && s.task.Catalog.Loaded(t.topic, t.info):
-		s.noticeGap(t, "no position was stored")
-	case was == nil:
-		t.Snapshot = &snapshot{Unsplit: []string{""}}
-	case was.TopicID != t.TopicID:
-		s.notice("topic %s was deleted: copying %s again", t.topic.Name, t.name)
-		t.Copied, t.Snapshot = 0, &snapshot{Started: true, Unsplit: []string{""}}
-	case t.Snapshot != nil && g != nil:
-		t.Snapshot.Cut = nil // it may be of another database
-		return s.resetSnapshot(t)
-	case g != nil:
-		s.noticeGap(t, "the log has a gap")
-	case len(missingFrom(was.Parts, t.Parts)) > 0 && len(was.Parts) == 1 && len(t.Parts) == 1:
-		s.noticeGap(t, "the table was replaced or rebuilt, or left its publication")
-	}
-	return nil
-}
-
-func (s *session) noticeGap(t *table, why string) {
-	s.notice("%s may lack rows of the append-only table %s (%s): `braid snapshot` adds each row that the topic does not hold", t.topic.Name, t.name, why)
-}
-
-// replacedBy reports whether a column that was captured before, and still is, has another origin or may have been converted.
-func (t *tableState) replacedBy(origins map[string]string, stamp Stamp) bool {
-	for name, origin := range origins {
-		if old, had := t.Origins[name]; had && old != origin {
-			return true
-		}
-	}
-	return t.Stamp.Definition != stamp.Definition && t.Stamp.Storage != stamp.Storage
-}
-
-// missingFrom returns those of the items that are not in list.
-func missingFrom(list, items []string) []string {
-	has := make(map[string]bool, len(list))
-	for _, item := range list {
-		has[item] = true
-	}
-	return slices.DeleteFunc(slices.Clone(items), func(item string) bool { return has[item] })
-}
-
-func (s *session) markLoaded(t *table) error {
-	return s.task.Catalog.MarkLoaded(s.ctx, catalog.Load{Topic: t.topic.Name, TopicID: t.TopicID, Generation: t.Generation, Shards: 1})
 }

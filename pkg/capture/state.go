@@ -46,8 +46,6 @@ type tableState struct {
 
 // snapshot is a copy that is not finished.
 type snapshot struct {
-	// Started is false while it waits for StartSnapshot.
-	Started bool `json:"started,omitempty"`
 	// Trailing says that the log may still give changes from before what made the
 	// copy necessary, with nothing after them to put them right. The copy waits for those.
 	Trailing bool `json:"trailing,omitempty"`

@@ -46,7 +46,7 @@ func (s *session) startSweep(t *table) error {
 	}
 	w := &sweep{s, t, t.run, t.Snapshot.SweepBelow, keys, t.watch()}
 	s.sweeping, w.run.busy = true, true
-	accepted := t.Snapshot.Accepted
+	accepted, e := t.Snapshot.Accepted, t.newEncoder()
 	var doomed, total int64
 	refused := false
 	s.spawn(func() (err error) {
@@ -57,7 +57,7 @@ func (s *session) startSweep(t *table) error {
 		if refused = !accepted && doomed > total/2; refused {
 			return nil
 		}
-		return w.deleteStale()
+		return w.deleteStale(e)
 	}, func(err error) error {
 		s.unwatch(t, w.watch)
 		s.sweeping, w.run.busy = false, false
@@ -69,7 +69,8 @@ func (s *session) startSweep(t *table) error {
 		case refused:
 			return s.refuseSweep(t, doomed, total)
 		}
-		return s.finish(t)
+		s.finish(t)
+		return nil
 	})
 	return nil
 }
@@ -121,12 +122,8 @@ func (w *sweep) scan(each func(key, age []byte) error) error {
 	return w.keys.Err()
 }
 
-func (w *sweep) deleteStale() error {
+func (w *sweep) deleteStale(e *encoder) error {
 	t := w.table
-	e, err := t.newEncoder(w.run.ctx)
-	if err != nil {
-		return err
-	}
 	keys, c := t.newDecoder(), newChunk()
 	send := func() {
 		full := c
@@ -144,7 +141,7 @@ func (w *sweep) deleteStale() error {
 			})
 		})
 	}
-	err = w.scan(func(key, age []byte) error {
+	err := w.scan(func(key, age []byte) error {
 		if !bytes.Equal(age, stale) {
 			return nil
 		}

@@ -35,6 +35,10 @@ type table struct {
 	run *run
 	// cache is nil unless the store holds the topic's large rows, up to the last one written.
 	cache *cache
+	// lacks tells of each column that a table which is captured whole goes without.
+	lacks []notice
+	// audited says that no record has been written since the named key was last checked for duplicates.
+	audited bool
 }
 
 func newTable(ctx context.Context, task *stage.Task, index int, s spec.Table) (*table, error) {
@@ -45,8 +49,8 @@ func newTable(ctx context.Context, task *stage.Task, index int, s spec.Table) (*
 	for _, c := range t.topic.Schema.Key {
 		t.keyAt = append(t.keyAt, row.Index(t.topic.Schema.Columns, c.Name))
 	}
-	var err error
-	t.encoder, err = t.newEncoder(ctx)
+	e, err := format.NewEncoder(ctx, t.topic.Topic, t.registry)
+	t.encoder = &encoder{table: t, format: e}
 	return t, err
 }
 
@@ -88,10 +92,8 @@ type encoder struct {
 	key, value []byte
 }
 
-func (t *table) newEncoder(ctx context.Context) (*encoder, error) {
-	e, err := format.NewEncoder(ctx, t.topic.Topic, t.registry)
-	return &encoder{table: t, format: e}, err
-}
+// newEncoder is called by the loop, for another goroutine.
+func (t *table) newEncoder() *encoder { return &encoder{table: t, format: t.encoder.format.Fork()} }
 
 // encodeKey sets key from a row. A key that cannot be encoded still gets bytes that only it has.
 func (e *encoder) encodeKey(r row.Row) (err error) {
@@ -127,7 +129,7 @@ func (e *encoder) encode(event format.Event, bad *problem.Error) error {
 }
 
 func (e *encoder) encodeValue() (err error) {
-	if cap(e.value) > 4*chunkBytes {
+	if cap(e.value) > transactionBytes {
 		e.value = nil
 	}
 	if e.value, err = e.format.Event(e.value[:0], &e.event); err != nil {

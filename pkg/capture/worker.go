@@ -77,12 +77,12 @@ func (w *worker) ask(ctx context.Context, f func(s *session, done chan struct{})
 // Flush implements stage.Worker.
 func (w *worker) Flush(ctx context.Context) error {
 	return w.ask(ctx, func(s *session, done chan struct{}) error {
-		s.flushes = append(s.flushes, flush{s.fences.want(), done})
+		s.flushes = append(s.flushes, flush{fence: s.fences.want(), done: done})
 		return s.checkTables(s.tables...)
 	})
 }
 
-func (w *worker) startSnapshot(ctx context.Context, name string, ifNeeded bool) error {
+func (w *worker) startSnapshot(ctx context.Context, name string) error {
 	var names []string
 	for _, t := range w.source.Tables {
 		names = append(names, t.String())
@@ -92,15 +92,11 @@ func (w *worker) startSnapshot(ctx context.Context, name string, ifNeeded bool) 
 		return problem.New("source.unknown_table", "source %s does not capture %s", w.source.Name, name).WithFix("%s", problem.Suggest(name, names))
 	}
 	return w.ask(ctx, func(s *session, done chan struct{}) error {
-		switch t := s.tables[i]; {
-		case t.Snapshot != nil && !t.Snapshot.Started:
-			t.Snapshot.Started, s.stateChanged = true, true
-		case !ifNeeded:
-			if err := s.copyAgain(t); err != nil {
-				return err
-			}
-			t.Snapshot.Trailing, t.trailFence = !t.topic.Stream, 0
+		t := s.tables[i]
+		if err := s.copyAgain(t); err != nil {
+			return err
 		}
+		t.Snapshot.Trailing, t.trailFence = !t.topic.Stream, 0
 		err := s.commit()
 		if err == nil {
 			close(done)
@@ -137,14 +133,12 @@ func (s *session) show() {
 		switch {
 		case t.Snapshot == nil:
 			status.Snapshot = api.SnapshotState_SNAPSHOT_STATE_DONE
-		case !t.Snapshot.Started:
-			status.Snapshot = api.SnapshotState_SNAPSHOT_STATE_NEEDED
 		case len(t.Snapshot.Unsplit)+len(t.Snapshot.Spans) > 0:
 			status.Snapshot = api.SnapshotState_SNAPSHOT_STATE_COPYING
 		default:
 			status.Snapshot = api.SnapshotState_SNAPSHOT_STATE_SWEEPING
 		}
-		shown.tables = append(shown.tables, status)
+		shown.tables, shown.notices = append(shown.tables, status), append(shown.notices, t.lacks...)
 	}
 	s.shown.Store(shown)
 }

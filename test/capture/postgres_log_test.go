@@ -241,7 +241,7 @@ func TestFilledValuesPassInBoundedMemory(t *testing.T) {
 	f.exec("%s", strings.Repeat("UPDATE items SET n = n + 1;", 250))
 	f.wait()
 	records, peak := f.status().Records, f.capture.PeakRSS()
-	if t.Logf("peak memory: %d MB", peak>>20); records != 251 || peak > 450<<20 {
+	if t.Logf("peak memory: %d MB", peak>>20); records != 251 || peak > 160<<20 {
 		t.Errorf("%d records of 2 MB took %d MB", records, peak>>20)
 	}
 }

@@ -170,7 +170,9 @@ func (d *decoder) relation(ctx context.Context, in cursor) error {
 		return errMalformed
 	}
 	l, err := d.catalog.layoutOf(ctx, &m)
-	if d.layouts[m.RelationID] = l; l != nil {
+	// Every relation is described before its first change, whether or not it has been altered.
+	_, again := d.layouts[m.RelationID]
+	if d.layouts[m.RelationID] = l; l != nil && (again || !l.expected) {
 		d.add(capture.Change{Kind: capture.Reshaped, Table: l.table})
 	}
 	return err

@@ -23,6 +23,8 @@ type layout struct {
 	unknown []int
 	// keyless says why the tuples do not name their rows, or is nil.
 	keyless *problem.Error
+	// expected says that the log describes the relation just as the catalog did when the stream opened.
+	expected bool
 }
 
 type field struct {
@@ -45,6 +47,12 @@ func (l *layouts) layoutOf(ctx context.Context, m *pglogrepl.RelationMessage) (*
 	if table < 0 || err != nil {
 		return nil, err
 	}
+	topic := l.source.Source.Tables[table].Topic
+	if r := l.relations[table]; r.describes(m) {
+		made := newLayout(table, topic.Schema, topic.Stream, m, r.types)
+		made.expected = true
+		return made, nil
+	}
 	oids := make([]uint32, len(m.Columns))
 	for i, c := range m.Columns {
 		oids[i] = c.DataType
@@ -53,8 +61,18 @@ func (l *layouts) layoutOf(ctx context.Context, m *pglogrepl.RelationMessage) (*
 	if err != nil {
 		return nil, err
 	}
-	topic := l.source.Source.Tables[table].Topic
 	return newLayout(table, topic.Schema, topic.Stream, m, types), nil
+}
+
+// holds reports whether a relation is the table or one of its partitions.
+func (r *relation) holds(oid uint32) bool {
+	return r.OID == oid || slices.ContainsFunc(r.leaves, func(l leaf) bool { return l.OID == oid })
+}
+
+func (r *relation) describes(m *pglogrepl.RelationMessage) bool {
+	return r.holds(m.RelationID) && slices.EqualFunc(r.columns, m.Columns, func(c column, logged *pglogrepl.RelationMessageColumn) bool {
+		return c.Name == logged.Name && c.Type == logged.DataType && c.Modifier == logged.TypeModifier
+	})
 }
 
 // tableOf returns the table that a relation is, or is a partition of, or -1.
@@ -64,7 +82,7 @@ func (l *layouts) tableOf(ctx context.Context, oid uint32) (int, error) {
 		if r == nil {
 			continue
 		}
-		if r.OID == oid || slices.ContainsFunc(r.leaves, func(leaf leaf) bool { return leaf.OID == oid }) {
+		if r.holds(oid) {
 			return i, nil
 		}
 		partitioned = partitioned || r.Partitioned

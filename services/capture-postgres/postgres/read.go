@@ -41,7 +41,7 @@ func (r keyRange) encode() capture.Range {
 // reader builds the queries of one table.
 type reader struct {
 	*relation
-	columns []row.Column
+	columns, keyColumns []row.Column
 	// keyAt has each key column's place among the columns.
 	keyAt    []int
 	keyTypes []uint32
@@ -52,7 +52,10 @@ type reader struct {
 }
 
 func newReader(t spec.Table, r *relation) (*reader, error) {
-	rd := &reader{relation: r, columns: t.Topic.Schema.Columns}
+	if r == nil {
+		return nil, fmt.Errorf("table %s does not exist", t)
+	}
+	rd := &reader{relation: r, columns: t.Topic.Schema.Columns, keyColumns: t.Topic.Schema.Key}
 	var key []string
 	for _, name := range row.Names(t.Topic.Schema.Key) {
 		c := r.column(name)
@@ -72,16 +75,19 @@ func newReader(t spec.Table, r *relation) (*reader, error) {
 func (s *source) reader(ctx context.Context, table int) (*reader, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.readers[table] == nil {
-		t := s.Source.Tables[table]
-		found, err := s.loadRelations(ctx, []capture.TableName{capture.NameOf(t)})
-		if err != nil {
-			return nil, err
+	if s.readers[table] != nil {
+		return s.readers[table], nil
+	}
+	// The catalog's queries cost about as much for one table as for all.
+	relations, err := s.loadCaptured(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i, t := range s.Source.Tables {
+		if s.readers[i] != nil {
+			continue
 		}
-		if len(found) == 0 {
-			return nil, fmt.Errorf("table %s does not exist", t)
-		}
-		if s.readers[table], err = newReader(t, found[capture.NameOf(t)]); err != nil {
+		if s.readers[i], err = newReader(t, relations[i]); err != nil && i == table {
 			return nil, err
 		}
 	}
@@ -129,9 +135,9 @@ func (q *query) bind(key []string) string {
 	return "(" + strings.Join(names, ", ") + ")"
 }
 
-// run passes the text of each row to each, until that returns false.
-func (q *query) run(ctx context.Context, conn *pgconn.PgConn, columns []string, each func([][]byte) bool) error {
-	sql := "SELECT " + quoteAll(columns) + " FROM " + q.only() + q.sample
+// run passes the text of each row of a select list to each, until that returns false.
+func (q *query) run(ctx context.Context, conn *pgconn.PgConn, list string, each func([][]byte) bool) error {
+	sql := "SELECT " + list + " FROM " + q.only() + q.sample
 	if len(q.conditions) > 0 {
 		sql += " WHERE " + strings.Join(q.conditions, " AND ")
 	}
@@ -148,7 +154,7 @@ func (q *query) run(ctx context.Context, conn *pgconn.PgConn, columns []string, 
 // rows is run for the captured columns, parsed. each also gets their text.
 func (q *query) rows(ctx context.Context, conn *pgconn.PgConn, each func(row.Row, *problem.Error, [][]byte) bool) error {
 	values := make(row.Row, len(q.columns))
-	return q.run(ctx, conn, row.Names(q.columns), func(texts [][]byte) bool {
+	return q.run(ctx, conn, quoteAll(row.Names(q.columns)), func(texts [][]byte) bool {
 		var bad *problem.Error
 		for i, text := range texts {
 			var why *problem.Error
@@ -178,9 +184,8 @@ func (s *source) Split(ctx context.Context, table int, part string, n int) ([]ca
 		return nil, err
 	}
 	if part != "" {
-		var whole keyRange
-		_, err := fmt.Sscan(part, &whole.Leaf)
-		return []capture.Range{whole.encode()}, err
+		oid, err := leafOf(part)
+		return []capture.Range{keyRange{Leaf: oid}.encode()}, err
 	}
 	var oids []uint32
 	for _, l := range r.leaves {
@@ -207,14 +212,10 @@ func (s *source) Split(ctx context.Context, table int, part string, n int) ([]ca
 
 // sampleKeys returns, in order, the keys on a share of the table's pages.
 func (s *source) sampleKeys(ctx context.Context, r *reader, percent float64) (keys [][]string, err error) {
-	var names []string
-	for _, i := range r.keyAt {
-		names = append(names, r.columns[i].Name)
-	}
 	q := r.query()
 	q.sample, q.tail = fmt.Sprintf(" TABLESAMPLE SYSTEM (%g)", percent), " ORDER BY "+r.key
 	err = s.withConn(ctx, func(conn *pgconn.PgConn) error {
-		return q.run(ctx, conn, names, func(texts [][]byte) bool {
+		return q.run(ctx, conn, r.key, func(texts [][]byte) bool {
 			keys = append(keys, stringsOf(texts))
 			return true
 		})
@@ -293,9 +294,9 @@ func (s *source) Lookup(ctx context.Context, table int, keys []row.Row, each cap
 			for k, v := range key {
 				texts[k] = v.String()
 			}
-			tuples[i] = "(" + r.key + ") = " + q.bind(texts)
+			tuples[i] = q.bind(texts)
 		}
-		q.conditions = append(q.conditions, "("+strings.Join(tuples, " OR ")+")")
+		q.conditions = append(q.conditions, "("+r.key+") IN ("+strings.Join(tuples, ", ")+")")
 		err = s.withConn(ctx, func(conn *pgconn.PgConn) error {
 			return q.rows(ctx, conn, func(values row.Row, bad *problem.Error, _ [][]byte) bool {
 				more = each(values, bad)
@@ -304,4 +305,34 @@ func (s *source) Lookup(ctx context.Context, table int, keys []row.Row, each cap
 		})
 	}
 	return err
+}
+
+// Duplicate implements capture.Auditor.
+func (s *source) Duplicate(ctx context.Context, table int) (key row.Row, err error) {
+	r, err := s.reader(ctx, table)
+	if err != nil {
+		return nil, err
+	}
+	var unique bool
+	err = s.pool.QueryRow(ctx, `
+		SELECT EXISTS (SELECT FROM pg_index i WHERE indrelid = $1 AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+			AND `+indexColumns+` <@ $2::text[])`, r.OID, row.Names(r.keyColumns)).Scan(&unique)
+	if err == nil && !unique {
+		err = s.awaitStreamed(ctx)
+	}
+	if err != nil || unique {
+		return nil, err
+	}
+	q := r.query()
+	q.tail = " GROUP BY " + r.key + " HAVING count(*) > 1 LIMIT 1"
+	err = s.withConn(ctx, func(conn *pgconn.PgConn) error {
+		return q.run(ctx, conn, r.key, func(texts [][]byte) bool {
+			for i, text := range texts {
+				v, _ := parse(&r.keyColumns[i], slices.Clone(text))
+				key = append(key, v)
+			}
+			return true
+		})
+	})
+	return key, err
 }

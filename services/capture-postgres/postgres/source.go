@@ -56,6 +56,13 @@ const widenSearchPath = `
 	SELECT pg_catalog.set_config('search_path', pg_catalog.concat_ws(',', NULLIF(pg_catalog.current_setting('search_path'), ''),
 		pg_catalog.string_agg(DISTINCT extnamespace::pg_catalog.regnamespace::text, ',')), false) FROM pg_catalog.pg_extension`
 
+// These settings cannot be sent with the others, since an older server refuses a name that it lacks.
+const liftTimeouts = `
+	SELECT pg_catalog.set_config(name, '0', false) FROM pg_catalog.unnest(ARRAY['transaction_timeout', 'idle_session_timeout']) name
+	WHERE pg_catalog.current_setting(name, true) IS NOT NULL`
+
+const prepareSession = liftTimeouts + ";" + widenSearchPath
+
 // source is an open database.
 type source struct {
 	capture.Config
@@ -67,6 +74,8 @@ type source struct {
 
 	mu      sync.Mutex
 	readers map[int]*reader
+	// described is the last answer of Describe.
+	described atomic.Pointer[described]
 }
 
 func open(ctx context.Context, config capture.Config) (capture.Source, error) {
@@ -83,7 +92,7 @@ func open(ctx context.Context, config capture.Config) (capture.Source, error) {
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
 	poolConfig.MaxConns, poolConfig.MaxConnIdleTime, poolConfig.PingTimeout = maxConnections, time.Minute, connectTimeout
 	poolConfig.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, widenSearchPath)
+		_, err := conn.Exec(ctx, prepareSession)
 		return err
 	}
 	s := &source{Config: config, readers: map[int]*reader{}}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -21,7 +22,13 @@ import (
 )
 
 const (
-	reportEvery = time.Second
+	// A new position is reported within reportEvery, and an old one repeated after repeatEvery.
+	reportEvery, repeatEvery = time.Second, 5 * time.Second
+	// The server sends each message by itself. Within a transaction of over longTransaction rows, a read that
+	// leaves the buffer mostly empty is followed by a pause, which spares both sides a wake-up for every few rows.
+	longTransaction = 100
+	readPause       = time.Millisecond
+	readBytes       = 256 << 10
 	// The server ends a connection that is silent for senderTimeout, and sends something at least twice as often, however busy.
 	senderTimeout = 20 * time.Second
 	// A batch ends at one of these.
@@ -36,6 +43,7 @@ const (
 type stream struct {
 	source  *source
 	conn    net.Conn
+	socket  patientReader
 	in      *bufio.Reader
 	header  [5]byte
 	decoder *decoder
@@ -60,7 +68,7 @@ func (s *source) connectForReplication(ctx context.Context) (*pgconn.PgConn, err
 	if err != nil {
 		return nil, s.connectError(err)
 	}
-	if err := conn.Exec(ctx, widenSearchPath).Close(); err != nil {
+	if err := conn.Exec(ctx, prepareSession).Close(); err != nil {
 		conn.Close(ctx)
 		return nil, err
 	}
@@ -100,8 +108,8 @@ func (s *source) Stream(ctx context.Context, from capture.Position) (_ capture.S
 	if err != nil {
 		return nil, err
 	}
-	st := &stream{source: s, conn: taken.Conn, opened: at.lsn, closing: make(chan struct{})}
-	st.in = bufio.NewReaderSize(patientReader{taken.Conn}, 64<<10)
+	st := &stream{source: s, conn: taken.Conn, socket: patientReader{Conn: taken.Conn}, opened: at.lsn, closing: make(chan struct{})}
+	st.in = bufio.NewReaderSize(&st.socket, readBytes)
 	st.decoder = newDecoder(at, &layouts{s, relations}, s.streamed.add)
 	if err := st.start(ctx, st.decoder.resume(confirmed)); err != nil {
 		st.conn.Close()
@@ -129,13 +137,23 @@ func (s *source) checkSlot(ctx context.Context, at position) (confirmed pglogrep
 }
 
 // patientReader fails when the server has been silent for longer than it can be.
-type patientReader struct{ net.Conn }
+type patientReader struct {
+	net.Conn
+	// dawdle asks for a pause before a read that follows a short one. last is the size of that.
+	dawdle bool
+	last   int
+}
 
-func (r patientReader) Read(p []byte) (int, error) {
+func (r *patientReader) Read(p []byte) (_ int, err error) {
+	// TLS gives one record a read, however many are waiting.
+	if _, secure := r.Conn.(*tls.Conn); !secure && r.dawdle && r.last < readBytes/32 {
+		time.Sleep(readPause)
+	}
 	if err := r.SetReadDeadline(time.Now().Add(senderTimeout * 3 / 2)); err != nil {
 		return 0, err
 	}
-	return r.Conn.Read(p)
+	r.last, err = r.Conn.Read(p)
+	return r.last, err
 }
 
 func (s *stream) start(ctx context.Context, from pglogrepl.LSN) error {
@@ -193,6 +211,7 @@ func (s *stream) Next(ctx context.Context) ([]capture.Change, error) {
 	defer context.AfterFunc(ctx, func() { s.conn.Close() })()
 	d := s.decoder
 	for size := 0; ; {
+		s.socket.dawdle = d.inTransaction && d.seen > longTransaction
 		kind, body, err := s.receive()
 		if err != nil {
 			return nil, err
@@ -228,6 +247,8 @@ func (s *stream) Next(ctx context.Context) ([]capture.Change, error) {
 func (s *stream) keepReporting() {
 	tick := time.NewTicker(reportEvery)
 	defer tick.Stop()
+	var reported uint64
+	var reportedAt time.Time
 	for {
 		closing := false
 		select {
@@ -239,6 +260,10 @@ func (s *stream) keepReporting() {
 		if stored <= uint64(s.opened) && !s.compared.Load() {
 			stored = 0
 		}
+		if stored == reported && time.Since(reportedAt) < repeatEvery && !closing {
+			continue
+		}
+		reported, reportedAt = stored, time.Now()
 		for range 3 { // written, flushed, applied
 			status = binary.BigEndian.AppendUint64(status, stored)
 		}

@@ -72,10 +72,18 @@ func (s *streamed) bounds() (first, last uint64) {
 	return s.pending[0].order, s.count
 }
 
+func (s *source) currentSnapshot(ctx context.Context) (text string, err error) {
+	err = s.pool.QueryRow(ctx, "SELECT pg_current_snapshot()::text").Scan(&text)
+	return text, err
+}
+
 // forgetVisible drops the streamed transactions that every later query sees.
 func (s *source) forgetVisible(ctx context.Context) error {
-	var text string
-	if err := s.pool.QueryRow(ctx, "SELECT pg_current_snapshot()::text").Scan(&text); err != nil {
+	if first, last := s.streamed.bounds(); first > last {
+		return nil
+	}
+	text, err := s.currentSnapshot(ctx)
+	if err != nil {
 		return err
 	}
 	now, err := parseSnapshot(text)
