@@ -34,7 +34,9 @@ func (e *encoder) letter(event format.Event, why *problem.Error) deadletter.Lett
 
 func (s *session) park(t *table, l deadletter.Letter) error {
 	s.begin()
-	s.bytes += len(l.Value)
+	// A burst of letters is committed in steps, so that a start after the box has overflowed gets further.
+	const leastWeight = 16 << 10
+	s.bytes += max(len(l.Value), leastWeight)
 	if len(t.keyAt) > 0 {
 		t.parked[string(l.RecordKey)] = l.ID
 	}
