@@ -49,6 +49,10 @@ type Cluster struct {
 	// closing is held for reading by each admin request.
 	closing sync.RWMutex
 	refused chan *problem.Error
+
+	starts, ends gatherer[Partition, int64]
+	descriptions gatherer[string, TopicInfo]
+	creations    gatherer[Topic, bool]
 }
 
 // Connect does not wait for a broker: the first call that needs one does.
@@ -90,6 +94,8 @@ func (c *Cluster) settings(layers ...kafka.ConfigMap) *kafka.ConfigMap {
 		"socket.keepalive.enable":  true,
 		"socket.timeout.ms":        int(timeout.Milliseconds()) - 100,
 		"reconnect.backoff.max.ms": 1000,
+		// A new client waits half of this between its first broker and the next.
+		"reconnect.backoff.ms": 20,
 		// A transaction that follows another at once waits this long for the markers of the first.
 		"retry.backoff.ms":                        2,
 		"topic.metadata.refresh.fast.interval.ms": 20,

@@ -13,6 +13,9 @@ import (
 // session is how long a dead replica keeps its partitions: the least that a broker allows by default.
 const session = 6 * time.Second
 
+// settledPoll is how often a member that has its lease looks for a rebalance.
+const settledPoll = time.Second / 4
+
 // Lease is a replica's share of a topic's partitions, for one generation of a
 // consumer group. Holding one proves nothing: a frozen process keeps its
 // lease after the group has moved on. What it writes must be fenced.
@@ -95,7 +98,7 @@ func (c *Cluster) Share(ctx context.Context, group, topic string, hold func(cont
 		"group.instance.id":             c.Instance,
 		"partition.assignment.strategy": "range",
 		"session.timeout.ms":            int(session.Milliseconds()),
-		"heartbeat.interval.ms":         500,
+		"heartbeat.interval.ms":         1000,
 		"max.poll.interval.ms":          6 * int(timeout.Milliseconds()),
 	})
 	if err != nil {
@@ -103,19 +106,29 @@ func (c *Cluster) Share(ctx context.Context, group, topic string, hold func(cont
 	}
 	m := &membership{cluster: c, group: group, topic: topic, consumer: consumer, release: func() {}}
 	defer m.leave()
+	settled := false
 	err = consumer.Subscribe(topic, func(_ *kafka.Consumer, event kafka.Event) error {
 		m.release()
-		if assigned, ok := event.(kafka.AssignedPartitions); ok {
+		assigned, ok := event.(kafka.AssignedPartitions)
+		if settled = ok; ok {
 			m.accept(ctx, assigned, hold)
 			return consumer.Assign(nil)
 		}
 		return nil
 	})
 	for err == nil && ctx.Err() == nil {
-		if e, ok := consumer.Poll(100).(kafka.Error); ok {
-			err = readError(e)
-		} else {
-			err = m.failure
+		// A wait in the client takes a thread and cannot be cut short, so only a member without a lease waits there.
+		wait := 100
+		if settled {
+			wait = 0
+		}
+		switch event := consumer.Poll(wait).(type) {
+		case kafka.Error:
+			err = readError(event)
+		case nil:
+			if err = m.failure; err == nil && settled {
+				_ = Sleep(ctx, settledPoll) // the loop ends with ctx
+			}
 		}
 	}
 	if err != nil {

@@ -18,12 +18,16 @@ const hangsAfter = 3 * timeout
 // Ends returns the partitions' high watermarks. Everything that was committed
 // before the call lies below them, even behind a transaction that is still open.
 func (c *Cluster) Ends(ctx context.Context, partitions ...Partition) (Offsets, error) {
-	return c.listOffsets(ctx, kafka.OffsetEnd, partitions)
+	return c.ends.get(ctx, partitions, func(ctx context.Context, partitions []Partition) (map[Partition]int64, error) {
+		return c.listOffsets(ctx, kafka.OffsetEnd, partitions)
+	})
 }
 
 // Starts returns the offsets below which the partitions' records have expired.
 func (c *Cluster) Starts(ctx context.Context, partitions ...Partition) (Offsets, error) {
-	return c.listOffsets(ctx, kafka.OffsetBeginning, partitions)
+	return c.starts.get(ctx, partitions, func(ctx context.Context, partitions []Partition) (map[Partition]int64, error) {
+		return c.listOffsets(ctx, kafka.OffsetBeginning, partitions)
+	})
 }
 
 // checkHanging returns a problem if a transaction is still open below ends, which were taken longer ago than one may last.
@@ -40,17 +44,14 @@ func (r *Reader) checkHanging(ends Offsets) error {
 }
 
 func (c *Cluster) listOffsets(ctx context.Context, which kafka.Offset, partitions []Partition) (Offsets, error) {
-	if len(partitions) == 0 {
-		return Offsets{}, nil
-	}
 	topics := make([]string, len(partitions))
 	for i, p := range partitions {
 		topics[i] = p.Topic
 	}
 	// A new partition has no leader for a moment.
-	for deadline := time.Now().Add(timeout / 4); ; {
+	for began := time.Now(); ; {
 		ends, err := call(ctx, c, "read offsets", func(context.Context) (Offsets, error) { return askOffsets(c.producer, which, partitions) })
-		if err == nil || time.Now().After(deadline) || Sleep(ctx, 20*time.Millisecond) != nil {
+		if err == nil || time.Since(began) > timeout/4 || Sleep(ctx, 2*time.Millisecond+time.Since(began)/8) != nil {
 			return ends, err
 		}
 		// The client goes on naming a leader that has changed, until it is asked to describe the topic.

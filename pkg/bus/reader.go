@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -19,6 +20,7 @@ type Limit struct{ Records, Bytes int }
 
 // Reader reads chosen partitions from chosen offsets. It serves one goroutine.
 type Reader struct {
+	cluster  *Cluster
 	consumer *kafka.Consumer
 	position Offsets
 	batch    []Record
@@ -46,7 +48,7 @@ func (c *Cluster) newReader(from Offsets, fetchWaitMillis int) (*Reader, error) 
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{consumer: consumer, position: Offsets{}}
+	r := &Reader{cluster: c, consumer: consumer, position: Offsets{}}
 	if err := r.Add(from); err != nil {
 		r.Close()
 		return nil, err
@@ -59,9 +61,15 @@ func (r *Reader) Add(from Offsets) error {
 	if len(from) == 0 {
 		return nil
 	}
+	// A client that has yet to learn a partition's leader takes half a second to find its start, so it is told if that is quick.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second/2)
+	defer cancel()
+	starts, _ := r.cluster.Starts(ctx, slices.DeleteFunc(from.Partitions(), func(p Partition) bool { return from[p] != 0 })...)
 	list := from.list()
 	for i := range list {
-		if list[i].Offset == 0 {
+		if start, known := starts[partitionOf(list[i])]; known {
+			list[i].Offset = kafka.Offset(start)
+		} else if list[i].Offset == 0 {
 			list[i].Offset = kafka.OffsetBeginning
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -50,10 +51,11 @@ var requestTimeout = kafka.SetAdminRequestTimeout(timeout)
 
 // Describe returns those of the topics that exist.
 func (c *Cluster) Describe(ctx context.Context, names ...string) (map[string]TopicInfo, error) {
+	return c.descriptions.get(ctx, names, c.describe)
+}
+
+func (c *Cluster) describe(ctx context.Context, names []string) (map[string]TopicInfo, error) {
 	found := map[string]TopicInfo{}
-	if len(names) == 0 {
-		return found, nil
-	}
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	return call(ctx, c, "describe topics", func(ctx context.Context) (map[string]TopicInfo, error) {
 		result, err := c.admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames(names), requestTimeout)
@@ -100,6 +102,7 @@ func (c *Cluster) Ensure(ctx context.Context, topics ...Topic) (map[string]Topic
 	for i, t := range topics {
 		names[i] = t.Name
 	}
+	var created time.Time
 	for deadline := time.Now().Add(timeout); ; {
 		found, err := c.Describe(ctx, names...)
 		if err != nil {
@@ -112,13 +115,24 @@ func (c *Cluster) Ensure(ctx context.Context, topics ...Topic) (map[string]Topic
 		if time.Now().After(deadline) {
 			return nil, fmt.Errorf("topic %s has not appeared in Kafka", missing[0].Name)
 		}
-		if _, err := call(ctx, c, "create topics", func(ctx context.Context) (bool, error) { return true, c.create(ctx, missing, false) }); err != nil {
-			return nil, err
+		// A broker learns of a new topic a moment after the controller has made it.
+		if since := time.Since(created); since < time.Second {
+			err = Sleep(ctx, 2*time.Millisecond+since/4)
+		} else {
+			_, err = c.creations.get(ctx, missing, c.createOnce)
+			created = time.Now()
 		}
-		if err := Sleep(ctx, 10*time.Millisecond); err != nil {
+		if err != nil {
 			return nil, err
 		}
 	}
+}
+
+// createOnce makes topics that may be listed more than once.
+func (c *Cluster) createOnce(ctx context.Context, topics []Topic) (map[Topic]bool, error) {
+	topics = slices.SortedFunc(slices.Values(topics), func(a, b Topic) int { return strings.Compare(a.Name, b.Name) })
+	topics = slices.CompactFunc(topics, func(a, b Topic) bool { return a.Name == b.Name })
+	return call(ctx, c, "create topics", func(ctx context.Context) (map[Topic]bool, error) { return nil, c.create(ctx, topics, false) })
 }
 
 // Rehearse returns the error that making the topics would give, and makes none.

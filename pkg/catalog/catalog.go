@@ -202,12 +202,23 @@ func (c *Catalog) Members(service string) []Member {
 	return slices.DeleteFunc(sorted(c.members), func(m Member) bool { return m.Service != service })
 }
 
+// Lists reports whether a replica is on the list.
+func (c *Catalog) Lists(m Member) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.members[m.Address] == m
+}
+
 // Announce lists a replica, unless it is listed. It replaces any other at the same address.
 func (c *Catalog) Announce(ctx context.Context, m Member) error {
-	if slices.Contains(c.Members(m.Service), m) {
+	if c.Lists(m) {
 		return nil
 	}
-	return c.put(ctx, key(memberKey, m.Address), m)
+	value, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return c.log.Append(ctx, key(memberKey, m.Address), value)
 }
 
 // Retire takes a replica off the list. One that still lives announces itself again.
@@ -216,11 +227,3 @@ func (c *Catalog) Retire(ctx context.Context, m Member) error {
 }
 
 func key(kind, name string) []byte { return []byte(kind + "/" + name) }
-
-func (c *Catalog) put(ctx context.Context, key []byte, entry any) error {
-	value, err := json.Marshal(entry)
-	if err != nil {
-		return err
-	}
-	return c.log.Append(ctx, key, value)
-}

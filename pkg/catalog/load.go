@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	"braid/pkg/bus"
@@ -27,13 +28,27 @@ type Load struct {
 
 func loadName(topic string, shard int32) string { return fmt.Sprintf("%s/%d", topic, shard) }
 
-// MarkLoaded records a load, unless it is recorded. Call it after the commit
-// that completes the load, and again at each start in case a crash came between.
-func (c *Catalog) MarkLoaded(ctx context.Context, l Load) error {
-	if c.LastLoad(l.Topic, l.Shard) == l {
+// MarkLoaded records those of the loads that are not recorded. Call it after the
+// commit that completes them, and again at each start in case a crash came between.
+func (c *Catalog) MarkLoaded(ctx context.Context, loads ...Load) error {
+	var records []bus.Record
+	for _, l := range loads {
+		if c.LastLoad(l.Topic, l.Shard) == l {
+			continue
+		}
+		value, err := json.Marshal(l)
+		if err != nil {
+			return err
+		}
+		records = append(records, bus.Record{Partition: bus.Partition{Topic: c.topic}, Key: key(loadKey, loadName(l.Topic, l.Shard)), Value: value})
+	}
+	if len(records) == 0 {
 		return nil
 	}
-	return c.put(ctx, key(loadKey, loadName(l.Topic, l.Shard)), l)
+	if err := c.cluster.Send(ctx, records...); err != nil {
+		return err
+	}
+	return c.Sync(ctx)
 }
 
 // LastLoad returns the latest load of a share of a topic, or the zero Load.
@@ -60,12 +75,16 @@ func (c *Catalog) Loaded(t spec.Topic, now bus.TopicInfo) bool {
 	return shards > 0
 }
 
-// ForgetLoads removes what is recorded about a topic that is being deleted.
-func (c *Catalog) ForgetLoads(ctx context.Context, topic string) error {
+// ForgetLoads removes what is recorded about topics that are being deleted.
+func (c *Catalog) ForgetLoads(ctx context.Context, topics ...string) error {
+	gone := map[string]bool{}
+	for _, topic := range topics {
+		gone[topic] = true
+	}
 	var tombstones []bus.Record
 	c.mu.RLock()
 	for name, l := range c.loads {
-		if l.Topic == topic {
+		if gone[l.Topic] {
 			tombstones = append(tombstones, bus.Record{Partition: bus.Partition{Topic: c.topic}, Key: key(loadKey, name)})
 		}
 	}

@@ -88,6 +88,11 @@ func (s *Store) Read(ctx context.Context, look func(*State) error) error {
 	if err := s.log.Sync(ctx); err != nil {
 		return fmt.Errorf("read the schema registry's topic: %w", err)
 	}
+	return s.peek(look)
+}
+
+// peek is Read with the state as far as it has been followed.
+func (s *Store) peek(look func(*State) error) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.stuck != nil {
@@ -99,16 +104,19 @@ func (s *Store) Read(ctx context.Context, look func(*State) error) error {
 // change writes the command that decide returns for the subject, if any, and
 // asks again for as long as other writers change the subject in between.
 func (s *Store) change(ctx context.Context, subject string, decide func(*State) (*command, error)) error {
+	var c *command
+	look := func(state *State) (err error) {
+		if c, err = decide(state); c != nil {
+			c.Format, c.Subject, c.Expect = commandFormat, subject, state.revision(subject)
+		}
+		return err
+	}
+	// A command that comes of an outdated state does nothing, so only a refusal, or having nothing to do, needs a current one.
 	for {
-		var c *command
-		err := s.Read(ctx, func(state *State) (err error) {
-			if c, err = decide(state); c != nil {
-				c.Format, c.Subject, c.Expect = commandFormat, subject, state.revision(subject)
+		if err := s.peek(look); err != nil || c == nil {
+			if err = s.Read(ctx, look); err != nil || c == nil {
+				return err
 			}
-			return err
-		})
-		if err != nil || c == nil {
-			return err
 		}
 		if won, err := s.write(ctx, c); won || err != nil {
 			return err

@@ -115,9 +115,13 @@ func (s *Service) member() catalog.Member { return catalog.Member{Service: s.Nam
 
 // stayListed announces the replica again whenever control has taken it for dead.
 func (s *Service) stayListed(ctx context.Context) error {
-	for bus.Sleep(ctx, time.Second) == nil {
+	for s.Catalog.Until(ctx, func() bool { return !s.Catalog.Lists(s.member()) }) == nil {
 		if err := s.Catalog.Announce(ctx, s.member()); err != nil && ctx.Err() == nil {
 			LogError("cannot announce this replica", err)
+		}
+		// Two services that are given one address take it from each other no faster than this.
+		if bus.Sleep(ctx, time.Second) != nil {
+			break
 		}
 	}
 	briefly(func(ctx context.Context) error { return s.Catalog.Retire(ctx, s.member()) })
