@@ -138,7 +138,13 @@ func (r *avroReader) skip(n *node) {
 // fields appends the values of a record's fields.
 func (r *avroReader) fields(dst row.Row, n *node) (row.Row, error) {
 	for i := range n.fields {
-		if dst = append(dst, r.value(n.fields[i].node)); r.err != nil {
+		var v row.Value
+		if f := &n.fields[i]; f.unused {
+			r.skip(f.node)
+		} else {
+			v = r.value(f.node)
+		}
+		if dst = append(dst, v); r.err != nil {
 			return dst, inColumn(n.fields[i].name, r.err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/go-faster/jx"
 
@@ -70,6 +71,8 @@ type Decoder struct {
 	scratch row.Row
 	// partial has the shapes of JSON records that lack some of the topic's columns.
 	partial map[string]*Shape
+	// wanted is nil unless Only was called.
+	wanted map[string]bool
 }
 
 // schemas caches the readings of one side, by the id or the text of their schema.
@@ -107,6 +110,28 @@ func NewDecoder(t Topic, r Registry) *Decoder {
 		keys: schemas{part: keyPart}, value: schemas{part: valuePart},
 		shape: &Shape{Columns: t.Schema.Columns, foreign: t.Foreign}, source: sourceOf(t.Origin, Native),
 		json: jsonReader{foreign: t.Foreign},
+	}
+}
+
+// Only lets the decoder skip the value columns that are not among these: it may
+// give NULL for them, and not notice that they are unsound. Call it before any record is read.
+func (d *Decoder) Only(columns []row.Column) {
+	d.wanted = map[string]bool{}
+	for _, c := range columns {
+		d.wanted[foldCase(c.Name)] = true
+	}
+}
+
+// foldCase gives the same for names that a Projection may take to be the same.
+func foldCase(name string) string { return strings.ToLower(strings.ToUpper(name)) }
+
+// narrow marks the columns of a value's reading that are not wanted.
+func (d *Decoder) narrow(p part, r *reading) {
+	if d.wanted == nil || p != valuePart || r.image == nil {
+		return
+	}
+	for i := range r.image.fields {
+		r.image.fields[i].unused = !d.wanted[foldCase(r.image.fields[i].name)]
 	}
 }
 

@@ -29,6 +29,7 @@ func (d *Decoder) openAvro(ctx context.Context, s *schemas, data []byte) (*readi
 	if err != nil {
 		return nil, d.topic.undecodable(s.part, err)
 	}
+	d.narrow(s.part, r)
 	s.keep(name, r)
 	return r, nil
 }

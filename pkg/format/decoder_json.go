@@ -39,6 +39,7 @@ func (d *Decoder) openJSON(s *schemas, data []byte) (*reading, error) {
 	}
 	r, err := newReading(t, s.part, root)
 	if err == nil {
+		d.narrow(s.part, r)
 		s.keep(schema, r)
 	}
 	return r, err
@@ -86,6 +87,7 @@ func (d *Decoder) declared(s *schemas) *reading {
 	image := dialect{JSON, true}.record("", shape.Columns)
 	same, _ := Project(shape, shape.Columns)
 	s.declared = &reading{root: image, image: image, shape: shape, key: same}
+	d.narrow(s.part, s.declared)
 	return s.declared
 }
 

@@ -88,7 +88,9 @@ func (r *jsonReader) fields(dst row.Row, n *node) (row.Row, error) {
 		if match == absent || match < r.matches[base+i] {
 			return r.skip()
 		}
-		r.matches[base+i], next = match, i+1
+		if r.matches[base+i], next = match, i+1; n.fields[i].unused {
+			return r.skip()
+		}
 		if dst[first+i], err = r.value(n.fields[i].node); err != nil {
 			return inColumn(n.fields[i].name, err)
 		}

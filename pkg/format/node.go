@@ -69,6 +69,8 @@ type field struct {
 	// direct is the kind of the values that need no conversion, or Null. In Avro, branch precedes them.
 	direct row.Kind
 	branch string
+	// unused says that a decoder skips the field, and gives NULL.
+	unused bool
 	*node
 }
 

@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	// inlineReaders is the most roots that one change adds to its own batch. More go to the backlog.
+	// inlineReaders is the most roots that changes to lookups add to their own batch. More go to the
+	// backlog, where each is rendered once however many changes reach it, and in key order.
 	inlineReaders = 1000
 	// tracedReaders is how many of a change's roots carry its trace.
 	tracedReaders = 10
@@ -44,7 +45,7 @@ func taskKey(space byte, number uint64) []byte {
 
 func (b *backlog) open(s *store.Store) {
 	b.store, b.waiting, b.noReaders = s, map[string]bool{}, !s.Holds([]byte{readerSpace})
-	for key, prefix := range s.Snapshot([]byte{taskSpace}) {
+	for key, prefix := range s.Scan([]byte{taskSpace}) {
 		b.last = binary.BigEndian.Uint64(key[1:])
 		b.tasks, b.waiting[string(prefix)] = append(b.tasks, task{number: b.last, prefix: bytes.Clone(prefix)}), true
 	}
@@ -82,7 +83,11 @@ func (e *Engine) markReaders(probe []byte, trace string) {
 		} else if count > tracedReaders {
 			trace = ""
 		}
-		e.dirty.add(key[len(prefix):], trace)
+		if e.dirty.readers++; e.dirty.readers > inlineReaders && trace == "" {
+			e.dirty.addDeferred(key[len(prefix):])
+		} else {
+			e.dirty.add(key[len(prefix):], trace)
+		}
 	}
 }
 

@@ -1,10 +1,10 @@
 package join
 
 import (
-	"slices"
-	"strings"
+	"unsafe"
 
 	"braid/pkg/row"
+	"braid/pkg/store"
 )
 
 // pending is a root that this batch has to deal with.
@@ -12,9 +12,11 @@ type pending struct {
 	root string
 	// changed says that row and exists replace what is stored.
 	changed, exists bool
-	row             []byte
-	restored        []output
-	trace           string
+	// deferred says that the root is only on its way to the backlog.
+	deferred bool
+	row      []byte
+	restored []output
+	trace    string
 }
 
 // dirtySet holds each of a batch's roots once. The zero value is ready.
@@ -23,11 +25,22 @@ type dirtySet struct {
 	index map[string]int
 	// arena backs the roots' keys and rows.
 	arena []byte
-	bytes int
+	// readers counts the roots that changes to lookups have marked.
+	readers int
+	order   []uint32
 }
 
-// add returns the root's entry, which is good until the next call.
+// add returns the entry of a root that the batch is to render. It is good until the next call.
 func (d *dirtySet) add(root []byte, trace string) *pending {
+	p := d.addDeferred(root)
+	if p.deferred = false; trace != "" {
+		p.trace = trace
+	}
+	return p
+}
+
+// addDeferred leaves a root to the backlog, unless the batch has another reason to render it.
+func (d *dirtySet) addDeferred(root []byte) *pending {
 	i, known := d.index[string(root)]
 	if !known {
 		if d.index == nil {
@@ -35,32 +48,36 @@ func (d *dirtySet) add(root []byte, trace string) *pending {
 		}
 		start := len(d.arena)
 		d.arena, i = append(d.arena, root...), len(d.roots)
-		d.roots = append(d.roots, pending{root: row.Borrow(d.arena[start:])})
+		d.roots = append(d.roots, pending{root: row.Borrow(d.arena[start:]), deferred: true})
 		d.index[d.roots[i].root] = i
-	}
-	if trace != "" {
-		d.roots[i].trace = trace
 	}
 	return &d.roots[i]
 }
 
-func (d *dirtySet) setRow(p *pending, r row.Row, exists bool) {
+// keep returns encoded values, which last until reset.
+func (d *dirtySet) keep(r row.Row) []byte {
 	start := len(d.arena)
-	if exists {
-		d.arena = row.Append(d.arena, r...)
-	}
-	p.changed, p.exists, p.row = true, exists, d.arena[start:]
-	d.bytes += len(p.row)
+	d.arena = row.Append(d.arena, r...)
+	return d.arena[start:]
 }
 
-// sorted puts the roots in key order, which the store reads and writes fastest. Nothing may be added afterwards.
-func (d *dirtySet) sorted() []*pending {
-	order := make([]*pending, len(d.roots))
-	for i := range d.roots {
-		order[i] = &d.roots[i]
+func (d *dirtySet) setRow(p *pending, r row.Row, exists bool) {
+	if p.changed, p.exists, p.row = true, exists, nil; exists {
+		p.row = d.keep(r)
 	}
-	slices.SortFunc(order, func(a, b *pending) int { return strings.Compare(a.root, b.root) })
-	return order
+}
+
+// sorted returns the places of the roots in key order, in which the store and the sinks are fastest.
+func (d *dirtySet) sorted() []uint32 {
+	d.order = d.order[:0]
+	for i := range d.roots {
+		d.order = append(d.order, uint32(i))
+	}
+	store.SortByKey(d.order, func(i uint32) []byte {
+		root := d.roots[i].root
+		return unsafe.Slice(unsafe.StringData(root), len(root))
+	})
+	return d.order
 }
 
 func (d *dirtySet) reset() {
@@ -71,5 +88,5 @@ func (d *dirtySet) reset() {
 	}
 	clear(d.index)
 	clear(d.roots)
-	d.roots, d.arena, d.bytes = d.roots[:0], d.arena[:0], 0
+	d.roots, d.arena, d.readers = d.roots[:0], d.arena[:0], 0
 }

@@ -3,6 +3,7 @@ package join
 import (
 	"bytes"
 	"slices"
+	"unsafe"
 
 	"braid/pkg/plan"
 	"braid/pkg/row"
@@ -27,13 +28,17 @@ type draft struct {
 // keptScratch is the most scratch space that outlives an unusually large rendering.
 const keptScratch = 4 << 20
 
+const valueBytes = int(unsafe.Sizeof(row.Value{}))
+
 func (d *draft) open(e *Engine) {
 	d.engine, d.renderer, d.shape, d.emit = e, e.stage.NewRenderer(), ShapeHash(e.stage.Schema.Columns), d.add
 }
 
+func (d *draft) release() { d.reads, d.outputs, d.arena, d.values = nil, nil, nil, nil }
+
 func (d *draft) reset(root string) {
-	if cap(d.arena) > keptScratch {
-		d.reads, d.outputs, d.arena, d.values = nil, nil, nil, nil
+	if cap(d.arena)+cap(d.values)*valueBytes > keptScratch {
+		d.release()
 	}
 	d.root, d.reads, d.outputs, d.arena, d.values = root, d.reads[:0], d.outputs[:0], d.arena[:0], d.values[:0]
 }
@@ -62,11 +67,10 @@ func (d *draft) Find(dst []row.Row, input, index int, key []byte) []row.Row {
 	d.arena = append(appendProbe(d.arena, input, index), key...)
 	probe := d.arena[start:]
 	d.reads = append(d.reads, probe)
-	d.arena = d.engine.lookups.find(d.arena, probe, index)
 
 	in := &d.engine.stage.Inputs[input]
 	width := len(in.Key) + len(in.Columns)
-	for values := d.decode(d.arena[start+len(probe):]); len(values) > 0; values = values[width:] {
+	for values := d.decode(d.engine.lookups.find(probe, index)); len(values) > 0; values = values[width:] {
 		dst = append(dst, values[:width:width])
 	}
 	return dst

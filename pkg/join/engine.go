@@ -39,7 +39,7 @@ const (
 // A batch is full at this many roots or bytes.
 const (
 	batchRoots = 20_000
-	batchBytes = 6 << 20
+	batchBytes = 4 << 20
 )
 
 // Engine runs a replica's shards of one stage. It serves one goroutine.
@@ -52,13 +52,16 @@ type Engine struct {
 	backlog backlog
 	lookups lookups
 	draft   draft
-	// key and value are scratch space.
-	key, value []byte
+	notes   *store.Space
+	// groups has a space for each input, which is moved to the group in hand.
+	groups []*store.Space
+	// key, value and stored are scratch space.
+	key, value, stored []byte
 }
 
 // New drops what the store holds of other shards, and takes up the given ones as of the first Commit.
 func New(s *store.Store, stage *plan.Stage, shards []int32) (*Engine, error) {
-	e := &Engine{stage: stage, store: s}
+	e := &Engine{stage: stage, store: s, notes: s.Space([]byte{noteSpace})}
 	var lost []int32
 	for key := range s.Committed([]byte{shardSpace}, nil) {
 		if shard := shardOf(key[1:]); slices.Contains(shards, shard) {
@@ -75,7 +78,10 @@ func New(s *store.Store, stage *plan.Stage, shards []int32) (*Engine, error) {
 	for _, shard := range shards {
 		s.SetBlind(appendShard([]byte{shardSpace}, shard), nil)
 	}
-	e.lookups.open(s, stage)
+	e.lookups = lookups{store: s, stage: stage, cache: s.Cache()}
+	for range stage.Inputs {
+		e.groups = append(e.groups, s.Space(nil))
+	}
 	e.backlog.open(s)
 	e.draft.open(e)
 	return e, s.Err()
@@ -107,15 +113,23 @@ func shardOf(root []byte) int32 { return int32(binary.BigEndian.Uint32(root)) }
 func (e *Engine) Kept() []int32 { return e.kept }
 
 // Notes is space for the caller, committed with each batch.
-func (e *Engine) Notes() *store.Space { return e.store.Space([]byte{noteSpace}) }
+func (e *Engine) Notes() *store.Space { return e.notes }
 
 // Full reports whether the batch should end.
 func (e *Engine) Full() bool {
-	return len(e.dirty.roots) >= batchRoots || e.dirty.bytes+e.store.BatchBytes() >= batchBytes
+	return len(e.dirty.roots) >= batchRoots || len(e.dirty.arena)+e.store.BatchBytes() >= batchBytes
 }
 
 // Commit stores the batch. The records that Render gave must be durable by now.
 func (e *Engine) Commit() error { return e.store.Commit() }
+
+// Rest gives memory back between batches, as the store's Rest does.
+func (e *Engine) Rest() (rested bool, err error) {
+	e.dirty, e.value, e.stored = dirtySet{}, nil, nil
+	e.lookups.was, e.lookups.now, e.lookups.oldRow = nil, nil, nil
+	e.draft.release()
+	return e.store.Rest()
+}
 
 // Change is a row of an input, or its removal.
 type Change struct {
@@ -149,7 +163,8 @@ func (e *Engine) Apply(c Change) error {
 		if c.Deleted {
 			member = nil
 		}
-		return input.Update(e.group(p.root, c.Input), row.AppendIdentity(nil, key[len(group):]...), member)
+		e.value = row.AppendIdentity(e.value[:0], key[len(group):]...)
+		return input.Update(e.group(p.root, c.Input), e.value, member)
 	}
 	return nil
 }
@@ -166,8 +181,9 @@ func (e *Engine) group(root string, input int) *store.Space {
 	for e.stage.Inputs[input].Continues {
 		input--
 	}
-	prefix := append(make([]byte, 0, len(root)+64), groupSpace)
-	return e.store.Space(binary.AppendUvarint(append(prefix, root...), uint64(input)))
+	e.key = binary.AppendUvarint(append(append(e.key[:0], groupSpace), root...), uint64(input))
+	e.groups[input].Move(e.key)
+	return e.groups[input]
 }
 
 // Restore tells the engine of a record in the stage's output, in the order of
@@ -179,13 +195,14 @@ func (e *Engine) Restore(shard int32, key, value row.Row, shape uint64) {
 		}
 		return
 	}
-	p := e.touch(shard, rootKey(e.stage, key), "")
+	var room [4]row.Value
+	p := e.touch(shard, appendRootKey(room[:0], e.stage, key), "")
 	e.value = row.Append(e.value[:0], value...)
-	o := output{key: row.Append(nil, key...), hash: hashOf(e.value, shape)}
+	o := output{key: e.dirty.keep(key), hash: hashOf(e.value, shape)}
 	if value == nil {
 		o.hash = absent
 	}
-	p.restored, e.dirty.bytes = append(p.restored, o), e.dirty.bytes+len(o.key)
+	p.restored = append(p.restored, o)
 }
 
 // ShardOf returns the shard that writes a key of a Table or Fold stage's output. byRoot gives the shard of a root's key.
@@ -193,13 +210,12 @@ func ShardOf(stage *plan.Stage, key row.Row, byRoot func(row.Row) int32) int32 {
 	if stage.Mode == plan.Fold {
 		return int32(key[len(key)-1].Int())
 	}
-	return byRoot(rootKey(stage, key))
+	return byRoot(appendRootKey(nil, stage, key))
 }
 
-func rootKey(stage *plan.Stage, key row.Row) row.Row {
-	root := make(row.Row, len(stage.RootKey))
-	for i, place := range stage.RootKey {
-		root[i] = key[place]
+func appendRootKey(dst row.Row, stage *plan.Stage, key row.Row) row.Row {
+	for _, place := range stage.RootKey {
+		dst = append(dst, key[place])
 	}
-	return root
+	return dst
 }

@@ -3,39 +3,24 @@ package join
 import (
 	"bytes"
 	"encoding/binary"
-	"sync"
-	"sync/atomic"
-
-	"github.com/VictoriaMetrics/fastcache"
 
 	"braid/pkg/plan"
 	"braid/pkg/row"
 	"braid/pkg/store"
 )
 
-// All engines share one cache of recent probes, outside Go's heap. Each has its
-// own keys in it, since it also holds what a batch wrote but never committed.
-var (
-	probeCache = sync.OnceValue(func() *fastcache.Cache { return fastcache.New(32 << 20) })
-	engines    atomic.Uint32
-)
+// preloadedBytes is the size up to which a changed row is cached before anything asks for it.
+const preloadedBytes = 1 << 10
 
 // lookups holds the Lookup inputs. Every index entry has the whole row, so a probe is one read.
 type lookups struct {
 	store *store.Store
 	stage *plan.Stage
-	cache *fastcache.Cache
-	// key is the engine's number, lookupSpace, and then scratch space.
-	key                 []byte
-	was, now, id, probe []byte
-	oldRow              row.Row
-}
-
-const engineBytes = 4
-
-func (l *lookups) open(s *store.Store, stage *plan.Stage) {
-	l.store, l.stage, l.cache = s, stage, probeCache()
-	l.key = append(binary.BigEndian.AppendUint32(nil, engines.Add(1)), lookupSpace)
+	// cache has the answers to recent probes.
+	cache *store.Cache
+	// The rest is scratch space.
+	key, was, now, id, probe []byte
+	oldRow                   row.Row
 }
 
 // appendProbe starts a probe: an input and one of its indexes. The index key follows.
@@ -43,29 +28,26 @@ func appendProbe(dst []byte, input, index int) []byte {
 	return binary.AppendUvarint(binary.AppendUvarint(dst, uint64(input)), uint64(index-plan.Primary))
 }
 
-// keys returns a probe's key in the cache and, with a row's identity, in the store.
-func (l *lookups) keys(probe, id []byte) (cached, stored []byte) {
-	l.key = append(append(l.key[:engineBytes+1], probe...), id...)
-	return l.key[:len(l.key)-len(id)], l.key[engineBytes:]
+func (l *lookups) storeKey(probe, id []byte) []byte {
+	l.key = append(append(append(l.key[:0], lookupSpace), probe...), id...)
+	return l.key
 }
 
-// find appends the encoded rows that a probe matches.
-func (l *lookups) find(dst, probe []byte, index int) []byte {
-	cached, stored := l.keys(probe, nil)
-	start := len(dst)
-	dst, hit := l.cache.HasGet(dst, cached)
-	if hit {
-		return dst
+// find returns the encoded rows that a probe matches, which are good until the next apply.
+func (l *lookups) find(probe []byte, index int) []byte {
+	if rows, hit := l.cache.Get(probe); hit {
+		return rows
 	}
-	if index == plan.Primary {
-		dst, _ = l.store.Get(dst, stored)
+	if l.now = l.now[:0]; index == plan.Primary {
+		l.now, _ = l.store.Get(l.now, l.storeKey(probe, nil))
 	} else {
-		for _, value := range l.store.Scan(stored, false) {
-			dst = append(dst, value...)
+		for _, value := range l.store.Scan(l.storeKey(probe, nil)) {
+			l.now = append(l.now, value...)
 		}
 	}
-	l.cache.Set(cached, dst[start:])
-	return dst
+	l.cache.Set(probe, l.now)
+	rows, _ := l.cache.Get(probe)
+	return rows
 }
 
 // apply stores a change, and passes each probe whose answer it alters to changed.
@@ -73,16 +55,17 @@ func (l *lookups) apply(c Change, changed func(probe []byte)) {
 	input := &l.stage.Inputs[c.Input]
 	l.id = row.AppendIdentity(l.id[:0], c.Row[:len(input.Key)]...)
 	l.probe = append(appendProbe(l.probe[:0], c.Input, plan.Primary), l.id...)
-	l.was, l.now = l.find(l.was[:0], l.probe, plan.Primary), l.now[:0]
-	if !c.Deleted {
+	l.was, _ = l.store.Get(l.was[:0], l.storeKey(l.probe, nil))
+	if l.now = l.now[:0]; !c.Deleted {
 		l.now = row.Append(l.now, c.Row...)
 	}
 	if bytes.Equal(l.was, l.now) {
 		return
 	}
 	l.write(nil, l.now)
-	cached, _ := l.keys(l.probe, nil)
-	l.cache.Set(cached, l.now)
+	if len(l.now) <= preloadedBytes {
+		l.cache.Set(l.probe, l.now)
+	}
 	changed(l.probe)
 
 	l.oldRow = row.Decode(l.oldRow[:0], l.was)
@@ -105,9 +88,8 @@ func (l *lookups) apply(c Change, changed func(probe []byte)) {
 
 // write sets the row under the current probe, or removes it if value is empty.
 func (l *lookups) write(id, value []byte) {
-	cached, stored := l.keys(l.probe, id)
-	l.cache.Del(cached)
-	if len(value) == 0 {
+	l.cache.Forget(l.probe)
+	if stored := l.storeKey(l.probe, id); len(value) == 0 {
 		l.store.Delete(stored)
 	} else {
 		l.store.Set(stored, value)

@@ -25,32 +25,35 @@ type Output interface {
 // Render ends a batch by rendering its roots. The caller must discard the records if it fails.
 func (e *Engine) Render(out Output) error {
 	var marks []byte
-	var loader rootLoader
-	for i, p := range e.dirty.sorted() {
-		if marks == nil && (out == nil || i > 0 && out.Full()) {
-			marks = e.backlog.marks()
-		}
-		if marks != nil {
+	spilled := false
+	for i, place := range e.dirty.sorted() {
+		p := &e.dirty.roots[place]
+		spilled = spilled || out == nil || i > 0 && out.Full()
+		if spilled || p.deferred {
+			if marks == nil {
+				marks = e.backlog.marks()
+			}
 			e.key = append(append(e.key[:0], marks...), p.root...)
 			if e.store.SetBlind(e.key, nil); !p.changed && p.restored == nil {
 				continue
 			}
 		}
-		stored := loader.load(e, p.root)
-		r := parseRecord(stored)
+		e.key = append(append(e.key[:0], rootSpace), p.root...)
+		e.stored, _ = e.store.Get(e.stored[:0], e.key)
+		r := parseRecord(e.stored)
 		if p.changed {
 			r.exists, r.row = p.exists, p.row
 		}
 		if p.restored != nil {
 			r.outputs = withRestored(r.outputs, p.restored)
 		}
-		if marks == nil {
+		if !spilled {
 			e.render(p, &r, out)
 		}
-		e.save(p.root, stored, &r)
+		e.save(p.root, e.stored, &r)
 	}
 	e.dirty.reset()
-	e.backlog.rendered(marks != nil)
+	e.backlog.rendered(spilled)
 	return e.store.Err()
 }
 
@@ -98,7 +101,7 @@ func (e *Engine) render(p *pending, r *record, out Output) {
 func (e *Engine) save(root string, stored []byte, r *record) {
 	e.key = append(append(e.key[:0], rootSpace), root...)
 	if r.empty() && len(r.reads) == 0 {
-		if stored != nil {
+		if len(stored) > 0 {
 			e.store.DeleteBlind(e.key)
 		}
 	} else if e.value = r.append(e.value[:0]); !bytes.Equal(e.value, stored) {
@@ -131,38 +134,4 @@ func (e *Engine) moveReads(root string, was, now []byte) {
 			now, e.backlog.noReaders = nowRest, false
 		}
 	}
-}
-
-// rootLoader reads roots in key order. After a miss it looks for the next
-// stored root, and so skips the reads for a run of new ones.
-type rootLoader struct {
-	missed bool
-	// next is the first stored root after the last miss; nil if there is none.
-	next   []byte
-	gap    bool
-	buffer []byte
-}
-
-// load returns a root's stored record, good until the next call, or nil.
-func (l *rootLoader) load(e *Engine, root string) []byte {
-	e.key = append(append(e.key[:0], rootSpace), root...)
-	if l.gap && (l.next == nil || bytes.Compare(e.key, l.next) < 0) {
-		return nil
-	}
-	if l.gap = l.missed; l.missed {
-		l.next = nil
-		for key := range e.store.Committed(e.key[:1], e.key) {
-			l.next = bytes.Clone(key)
-			break
-		}
-		if !bytes.Equal(l.next, e.key) {
-			return nil
-		}
-	}
-	var found bool
-	l.buffer, found = e.store.Get(l.buffer[:0], e.key)
-	if l.missed = !found; !found {
-		return nil
-	}
-	return l.buffer
 }

@@ -161,5 +161,5 @@ type Group interface {
 	Set(key, value []byte)
 	Delete(key []byte)
 	// Scan ranges over the entries whose keys start with prefix. The group must not change meanwhile.
-	Scan(prefix []byte, descending bool) iter.Seq2[[]byte, []byte]
+	Scan(prefix []byte) iter.Seq2[[]byte, []byte]
 }

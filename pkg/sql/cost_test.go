@@ -64,9 +64,9 @@ func (g meteredGroup) Get(key []byte) ([]byte, bool) {
 	return g.Group.Get(key)
 }
 
-func (g meteredGroup) Scan(prefix []byte, descending bool) iter.Seq2[[]byte, []byte] {
+func (g meteredGroup) Scan(prefix []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
-		g.Group.Scan(prefix, descending)(func(key, value []byte) bool {
+		g.Group.Scan(prefix)(func(key, value []byte) bool {
 			g.work++
 			return yield(key, value)
 		})

@@ -2,57 +2,67 @@ package store
 
 import (
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// All the stores of a process share this much block cache.
-const blockCacheBytes = 48 << 20
+// A process has this much memory, however many stores and caches it has.
+var (
+	bufferBudget = budget{limit: 24 << 20}
+	cacheBudget  = budget{limit: 20 << 20}
+	blockCache   = sharedBlocks{bytes: 16 << 20}
+)
 
-// Pebble counts memtables against the cache, so a few busy stores would leave
-// no room for blocks. The cache is therefore made huge, and all of it that
-// memtables and blockCacheBytes do not account for is held in reserve.
-const nominalCacheBytes = 1 << 40
+// smallBytes is too little to be worth a file, or a say in a budget.
+const smallBytes = 128 << 10
 
-type memory struct {
-	cache     *pebble.Cache
-	mu        sync.Mutex
-	memtables int
-	release   func()
+// budget is memory that its holders share. None can free another's, so each frees its own when it is told to.
+type budget struct {
+	limit          int64
+	total, holders atomic.Int64
 }
 
-var sharedMemory = sync.OnceValue(func() *memory {
-	m := &memory{cache: pebble.NewCache(nominalCacheBytes), release: func() {}}
-	m.add(0)
-	return m
-})
+// share is what one holder has of a budget.
+type share int64
 
-func (m *memory) add(memtables int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.memtables += memtables
-	m.release()
-	m.release = m.cache.Reserve(nominalCacheBytes - blockCacheBytes - m.memtables)
-}
-
-// memoryShare is one store's memtables, as last measured.
-type memoryShare struct {
-	bytes int
-	at    time.Time
-}
-
-func (s *memoryShare) measure(db *pebble.DB) {
-	if time.Since(s.at) > time.Second/4 {
-		memtables := db.Metrics().MemTable
-		s.set(int(memtables.Size + memtables.ZombieSize))
-		s.at = time.Now()
+// hold records a holder's bytes, and reports whether it should free them: the
+// budget is spent, and the holder has at least half of an even share.
+func (s *share) hold(b *budget, bytes int) (over bool) {
+	was, now := int64(*s), int64(bytes)
+	if now < smallBytes {
+		now = 0
 	}
+	if now != was {
+		*s = share(now)
+		b.total.Add(now - was)
+		b.holders.Add(min(now, 1) - min(was, 1))
+	}
+	return now > 0 && b.total.Load() > b.limit && 2*now*b.holders.Load() >= b.limit
 }
 
-func (s *memoryShare) set(bytes int) {
-	if bytes != s.bytes {
-		sharedMemory().add(bytes - s.bytes)
-		s.bytes = bytes
+// sharedBlocks is Pebble's block cache, which exists only while a database is open.
+type sharedBlocks struct {
+	bytes int64
+	mu    sync.Mutex
+	cache *pebble.Cache
+	users int
+}
+
+func (b *sharedBlocks) take() *pebble.Cache {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.users++; b.users == 1 {
+		b.cache = pebble.NewCache(b.bytes)
+	}
+	return b.cache
+}
+
+func (b *sharedBlocks) release() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.users--; b.users == 0 {
+		b.cache.Unref()
+		b.cache = nil
 	}
 }

@@ -1,9 +1,13 @@
 package store
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -12,48 +16,255 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// A map is the model: reads see the open batch, and a restart only what was committed.
-func TestStoreMatchesAMap(t *testing.T) {
-	random, fs := rand.New(rand.NewPCG(1, 0)), vfs.NewMem()
-	s, err := Open(fs, "")
-	require.NoError(t, err)
-	committed, open := map[string]string{}, map[string]string{}
-	for step := range 5000 {
-		prefix := fmt.Sprint("a key longer than the sorted head ", random.IntN(3))
-		key := fmt.Sprint(prefix, random.IntN(20))
-		switch random.IntN(20) {
-		case 0:
-			require.NoError(t, s.Commit())
-			committed = maps.Clone(open)
-		case 1:
-			if step%10 == 0 {
-				require.NoError(t, s.Close())
-				s, err = Open(fs, "")
-				require.NoError(t, err)
-			}
-			s.Abandon()
-			open = maps.Clone(committed)
-		case 2, 3, 4:
-			s.Delete([]byte(key))
-			delete(open, key)
-		case 5, 6:
-			var want, got []string
-			for _, k := range slices.Sorted(maps.Keys(open)) {
-				if strings.HasPrefix(k, prefix) {
-					want = append(want, k+"="+open[k])
-				}
-			}
-			for k, v := range s.Scan([]byte(prefix), false) {
-				got = append(got, string(k)+"="+string(v))
-			}
-			require.Equal(t, want, got, "step %d", step)
-		default:
-			value, found := s.Get(nil, []byte(key))
-			want, present := open[key]
-			require.Equal(t, []any{want, present}, []any{string(value), found}, "step %d", step)
-			open[key] = strings.Repeat("v", step%7)
-			s.Set([]byte(key), []byte(open[key]))
+// model is what a store should hold, beside the store.
+type model struct {
+	*testing.T
+	*rand.Rand
+	fs    *vfs.MemFS
+	store *Store
+	// committed is as of the last Commit. In open and blind, nil is a deletion.
+	committed   map[string]string
+	open, blind map[string]*string
+	doomed      []string
+	// history has the commits that a crash may go back to.
+	history []map[string]string
+}
+
+var testPrefixes = []string{"a", "a\x00", "b", "b prefix of several heads ", "c\xff", "\x00"}
+
+func (m *model) prefix() string { return testPrefixes[m.IntN(len(testPrefixes))] }
+
+func (m *model) key() string {
+	return m.prefix() + strings.Repeat("\x00", m.IntN(2)) + fmt.Sprint(m.IntN(1+m.IntN(300)))
+}
+
+func (m *model) value() *string {
+	size := m.IntN(4)
+	switch chance := m.IntN(400); {
+	case chance < 100:
+		return nil
+	case chance == 100:
+		size = chunkBytes - 20 + m.IntN(40)
+	case chance < 120:
+		size = longLengths - 2 + m.IntN(4)
+	}
+	return new(strings.Repeat(fmt.Sprint(m.IntN(10)), size))
+}
+
+func overlay(base map[string]string, writes map[string]*string) map[string]string {
+	base = maps.Clone(base)
+	for key, value := range writes {
+		if delete(base, key); value != nil {
+			base[key] = *value
 		}
 	}
-	require.NoError(t, s.Close())
+	return base
+}
+
+func (m *model) write() {
+	key, value := m.key(), m.value()
+	writes, set, remove := m.open, m.store.Set, m.store.Delete
+	_, isOpen := m.open[key]
+	if _, isBlind := m.blind[key]; isBlind || !isOpen && m.IntN(2) == 0 {
+		writes, set, remove = m.blind, m.store.SetBlind, m.store.DeleteBlind
+	}
+	if writes[key] = value; value == nil {
+		remove([]byte(key))
+	} else {
+		set([]byte(key), []byte(*value))
+	}
+}
+
+func (m *model) commit() {
+	require.NoError(m, m.store.Commit())
+	m.committed = maps.Clone(m.committed)
+	for _, prefix := range m.doomed {
+		maps.DeleteFunc(m.committed, func(key, _ string) bool { return strings.HasPrefix(key, prefix) })
+	}
+	m.committed = overlay(overlay(m.committed, m.blind), m.open)
+	m.history = append(m.history, m.committed)
+	m.abandon()
+}
+
+func (m *model) abandon() {
+	m.open, m.blind, m.doomed = map[string]*string{}, map[string]*string{}, nil
+}
+
+func (m *model) reopen() {
+	var err error
+	m.store, err = Open(m.fs, "store")
+	require.NoError(m, err)
+	m.abandon()
+}
+
+func (m *model) crash() {
+	survivor := m.fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * m.IntN(3), RNG: m.Rand})
+	require.NoError(m, m.store.Close())
+	m.fs = survivor
+	m.reopen()
+	m.committed = map[string]string{}
+	for _, prefix := range testPrefixes {
+		for key, value := range m.store.Scan([]byte(prefix)) {
+			m.committed[string(key)] = string(value)
+		}
+	}
+	require.True(m, slices.ContainsFunc(m.history, func(past map[string]string) bool { return maps.Equal(past, m.committed) }),
+		"a crash left what no commit since the last save did")
+	m.saved()
+}
+
+func (m *model) saved() { m.history = []map[string]string{m.committed} }
+
+func keysOf(all map[string]string, prefix, from string) (keys []string) {
+	for key := range all {
+		if strings.HasPrefix(key, prefix) && key >= from {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+func (m *model) requireScan(want map[string]string, prefix string, scan iter.Seq2[[]byte, []byte], meanwhile func()) {
+	var keys []string
+	for key, value := range scan {
+		keys = append(keys, string(key))
+		require.True(m, want[string(key)] == string(value), "key %q", key)
+		meanwhile()
+	}
+	require.Equal(m, keysOf(want, prefix, ""), keys)
+}
+
+func (m *model) step() {
+	prefix := m.prefix()
+	switch chance := m.IntN(200); {
+	case chance == 0:
+		require.NoError(m, m.store.Close())
+		m.reopen()
+		m.saved()
+	case chance == 1:
+		m.crash()
+	case chance == 2:
+		require.NoError(m, m.store.Save())
+		m.saved()
+	case chance == 3:
+		_, err := m.store.Rest()
+		require.NoError(m, err)
+	case chance == 4:
+		m.requireScan(m.committed, prefix, m.store.Snapshot([]byte(prefix)), func() {
+			if m.write(); m.IntN(20) == 0 {
+				m.commit()
+			}
+		})
+	case chance < 7:
+		m.store.Abandon()
+		m.abandon()
+	case chance < 11:
+		prefix += fmt.Sprint(m.IntN(4))[:m.IntN(2)]
+		m.store.DeletePrefix([]byte(prefix))
+		m.doomed = append(m.doomed, prefix)
+	case chance < 35:
+		m.commit()
+	case chance < 45:
+		m.requireScan(overlay(m.committed, m.open), prefix, m.store.Scan([]byte(prefix)), func() {})
+	case chance < 55:
+		var keys []string
+		from := m.key()
+		for key := range m.store.Committed([]byte(prefix), []byte(from)) {
+			keys = append(keys, string(key))
+		}
+		require.Equal(m, keysOf(m.committed, prefix, from), keys)
+	case chance < 100:
+		key := m.key()
+		want, present := m.committed[key]
+		if written, isOpen := m.open[key]; isOpen {
+			want, present = *cmp.Or(written, new("")), written != nil
+		}
+		value, found := m.store.Get(nil, []byte(key))
+		require.True(m, want == string(value) && present == found, "key %q", key)
+	default:
+		for range 1 + m.IntN(1+m.IntN(20)) {
+			m.write()
+		}
+	}
+}
+
+// Reads see the open batch, a restart what was committed, and a crash some whole commit since the last save.
+func TestStoreMatchesAMap(t *testing.T) {
+	defer func(limit int64) { bufferBudget.limit = limit }(bufferBudget.limit)
+	for seed := range uint64(4) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			bufferBudget.limit = 256 << 10 << (2 * seed)
+			m := &model{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), fs: vfs.NewCrashableMem(), committed: map[string]string{}}
+			m.reopen()
+			m.saved()
+			for range 4000 {
+				m.step()
+			}
+			require.NoError(t, m.store.Close())
+			require.Zero(t, bufferBudget.total.Load())
+		})
+	}
+}
+
+func TestSortByKey(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	for _, count := range []int{0, 1, 3, 100, 20_000} {
+		keys, got := make([][]byte, count), make([]uint32, count)
+		for i := range keys {
+			for range random.IntN(14) {
+				keys[i] = append(keys[i], "\x00\x00\x00\x01\xff"[random.IntN(5)])
+			}
+			got[i] = uint32(i)
+		}
+		want := slices.Clone(got)
+		slices.SortStableFunc(want, func(a, b uint32) int { return bytes.Compare(keys[a], keys[b]) })
+		random.Shuffle(count, func(i, j int) { got[i], got[j] = got[j], got[i] })
+		SortByKey(got, func(i uint32) []byte { return keys[i] })
+		require.Equal(t, want, got)
+	}
+}
+
+func TestStoresShareTheirMemory(t *testing.T) {
+	stores, value := make([]*Store, 5), make([]byte, 10<<10)
+	for i := range stores {
+		var err error
+		stores[i], err = Open(vfs.NewMem(), "")
+		require.NoError(t, err)
+	}
+	for n := range 8000 {
+		s, key := stores[n%len(stores)], fmt.Append(nil, "k", n)
+		s.Set(key, value)
+		s.Cache().Set(key, value)
+		require.NoError(t, s.Commit())
+		cached, _ := s.Cache().Get(key)
+		require.Len(t, cached, len(value))
+		require.Less(t, bufferBudget.total.Load(), bufferBudget.limit*5/4)
+		require.Less(t, cacheBudget.total.Load(), cacheBudget.limit*5/4)
+	}
+	for _, s := range stores {
+		_, err := s.Rest()
+		require.NoError(t, err)
+		require.Greater(t, s.DiskBytes(), int64(15<<20))
+	}
+	require.Zero(t, bufferBudget.total.Load()+cacheBudget.total.Load())
+	for _, s := range stores {
+		require.NoError(t, s.Close())
+	}
+	require.Nil(t, blockCache.cache)
+}
+
+func TestFilesThatVanishAtRestAreDamage(t *testing.T) {
+	dir := t.TempDir()
+	s, err := Open(nil, dir)
+	require.NoError(t, err)
+	s.Set([]byte("k"), []byte("v"))
+	require.NoError(t, cmp.Or(s.Commit(), s.Save()))
+	_, err = s.Rest()
+	require.NoError(t, err)
+	_, err = Open(nil, dir)
+	require.Error(t, err, "a resting store keeps its folder")
+	require.NoError(t, os.RemoveAll(dir))
+	s.Get(nil, []byte("k"))
+	require.ErrorIs(t, s.Close(), ErrDamaged)
 }

@@ -81,6 +81,12 @@ func (s *stage) churn() error {
 		}
 	default:
 		r, err := s.replica(i)
+		if err == nil && random.IntN(4) == 0 {
+			err = r.store.Save() // so that reads meet both the disk and the buffer
+		}
+		if err == nil && random.IntN(32) == 0 {
+			_, err = r.engine.Rest()
+		}
 		if err != nil {
 			return err
 		}

@@ -37,12 +37,8 @@ func (m Memory) Set(key, value []byte) {
 func (m Memory) Delete(key []byte) { m.tree.Delete(pair{key: key}) }
 
 // Scan implements plan.Group.
-func (m Memory) Scan(prefix []byte, descending bool) iter.Seq2[[]byte, []byte] {
+func (m Memory) Scan(prefix []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
-		if descending {
-			m.tree.Descend(func(p pair) bool { return !bytes.HasPrefix(p.key, prefix) || yield(p.key, p.value) })
-			return
-		}
 		m.tree.AscendGreaterOrEqual(pair{key: prefix}, func(p pair) bool { return bytes.HasPrefix(p.key, prefix) && yield(p.key, p.value) })
 	}
 }

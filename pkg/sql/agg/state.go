@@ -87,7 +87,7 @@ func (s State) addToSet(g plan.Group, sort, value row.Value, sign int64) bool {
 }
 
 func first(g plan.Group, prefix []byte) row.Value {
-	for _, data := range g.Scan(prefix, false) {
+	for _, data := range g.Scan(prefix) {
 		_, value := splitEntry(data)
 		return decodeOne(value)
 	}
@@ -174,7 +174,7 @@ func (s State) Result(g plan.Group) row.Value {
 	case Only:
 		var only row.Value
 		seen := false
-		for _, data := range g.Scan(s.values, false) {
+		for _, data := range g.Scan(s.values) {
 			if seen {
 				RaiseManyRows()
 			}
@@ -203,7 +203,7 @@ func RaiseManyRows() {
 func (s State) list(g plan.Group) row.Value {
 	var items, previous []byte
 	count := 0
-	for key, data := range g.Scan(s.values, false) {
+	for key, data := range g.Scan(s.values) {
 		_, value := splitEntry(data)
 		if s.distinct {
 			sort := key[:len(key)-len(value)]

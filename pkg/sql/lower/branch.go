@@ -178,7 +178,7 @@ type unionRenderer struct{ values row.Row }
 
 // Render implements plan.Renderer.
 func (u *unionRenderer) Render(key row.Row, reader plan.Reader, emit func(key, value row.Row)) error {
-	for _, encoded := range reader.Group(0).Scan(nil, false) {
+	for _, encoded := range reader.Group(0).Scan(nil) {
 		u.values = row.Decode(u.values[:0], encoded)
 		emit(key, u.values)
 		break

@@ -56,7 +56,7 @@ func (w *worker) openFaults(ctx context.Context) (err error) {
 		return err
 	}
 	var lost [][]byte
-	for key, value := range w.state.Notes().Scan([]byte(faultNote), false) {
+	for key, value := range w.state.Notes().Scan([]byte(faultNote)) {
 		var stored fault
 		if err := json.Unmarshal(value, &stored); err != nil {
 			return err
@@ -75,8 +75,7 @@ func (w *worker) openFaults(ctx context.Context) (err error) {
 			f.changed[string(l.ID)] = !f.standing[string(l.ID)]
 		}
 	}
-	f.incomplete = f.firstIncomplete(w.inputs) != nil
-	return nil
+	return f.requireComplete(nil)
 }
 
 // noteRecord takes the outcome of decoding a table's record.
@@ -173,11 +172,16 @@ func (f *faults) letters() ([]bus.Record, error) {
 	return f.box.Take(), nil
 }
 
-// firstIncomplete returns a problem if the latest record of some key of these inputs lacks a column.
+// requireComplete makes incomplete exact, and returns a problem if the latest record of some key of these inputs lacks a column.
+func (f *faults) requireComplete(inputs []*input) error {
+	f.incomplete = f.firstIncomplete(f.worker.inputs) != nil
+	return f.firstIncomplete(inputs)
+}
+
 func (f *faults) firstIncomplete(inputs []*input) error {
 	for _, in := range inputs {
 		prefix := incompleteNote + string(rune(recordID)) + strconv.Itoa(in.number) + ":"
-		for _, value := range f.worker.state.Notes().Scan([]byte(prefix), false) {
+		for _, value := range f.worker.state.Notes().Scan([]byte(prefix)) {
 			note := row.Decode(nil, value)
 			if _, mine := in.offsets[int32(note[0].Int())]; mine {
 				return problem.New("view.missing_column", "topic %s: %s", in.topic.Name, note[1].Str()).

@@ -9,8 +9,8 @@ import (
 // foreignIDs names the present incarnations of the table topics that others write.
 func (w *worker) foreignIDs() (ids string) {
 	for _, in := range w.inputs {
-		if in.topic.Foreign && !in.topic.Stream {
-			ids += w.task.Topics[in.topic.Name].ID + " "
+		if !in.topic.Sharded() {
+			ids += in.info.ID + " "
 		}
 	}
 	return ids
@@ -25,7 +25,7 @@ func (w *worker) checkForeignTables() error {
 			continue
 		}
 		for _, in := range w.inputs {
-			if in.topic.Foreign && !in.topic.Stream && !strings.Contains(last.ForeignIDs, w.task.Topics[in.topic.Name].ID) {
+			if !in.topic.Sharded() && !strings.Contains(last.ForeignIDs, in.info.ID) {
 				return problem.New("view.topic_replaced", "topic %s was deleted and made again, and view %s would lose the rows that it lacks", in.topic.Name, w.view.Name).
 					WithFix("once the topic is filled, run `braid resume --accept %s`", w.task.Pipeline.Name)
 			}

@@ -18,18 +18,22 @@ type input struct {
 	*plan.Input
 	number int
 	topic  spec.Topic
+	info   bus.TopicInfo
 	// oneShard says that all partitions belong to shard 0.
 	oneShard bool
 	// offsets is the input's entry in the state's position.
 	offsets offsets
 	decoder *format.Decoder
 	shapes  map[*format.Shape]projection
+	// last is the projection of the last record's shape.
+	last    projection
 	written row.Row
 	row     row.Row
 }
 
 type projection struct {
 	*format.Projection
+	shape *format.Shape
 	// missing says which of the stage's columns the records of this shape lack.
 	missing error
 }
@@ -37,9 +41,11 @@ type projection struct {
 func (w *worker) newInputs() {
 	for i, name := range w.spec().Inputs {
 		topic := w.task.Pipeline.Topic(name)
+		decoder := format.NewDecoder(topic.Topic, w.task.Registry)
+		decoder.Only(w.stage.Inputs[i].Columns)
 		w.inputs = append(w.inputs, &input{
-			Input: &w.stage.Inputs[i], number: i, topic: topic, oneShard: !w.task.Pipeline.Topic(w.spec().Inputs[0]).Sharded(),
-			decoder: format.NewDecoder(topic.Topic, w.task.Registry), shapes: map[*format.Shape]projection{},
+			Input: &w.stage.Inputs[i], number: i, topic: topic, info: w.task.Topics[name], oneShard: !w.task.Pipeline.Topic(w.spec().Inputs[0]).Sharded(),
+			decoder: decoder, shapes: map[*format.Shape]projection{},
 		})
 	}
 }
@@ -66,14 +72,7 @@ func (in *input) decode(ctx context.Context, r *bus.Record) (c join.Change, err 
 		c.Deleted = true
 		return c, err
 	}
-	p, known := in.shapes[shape]
-	if !known {
-		// Others may leave a column out and mean NULL, and a stream's old records are never written again.
-		if p.Projection, p.missing = format.Project(shape, in.Columns); in.topic.Foreign || in.topic.Stream {
-			p.missing = nil
-		}
-		in.shapes[shape] = p
-	}
+	p := in.projectionOf(shape)
 	if p.missing != nil {
 		return c, p.missing
 	}
@@ -81,6 +80,22 @@ func (in *input) decode(ctx context.Context, r *bus.Record) (c join.Change, err 
 		c.Row = in.row
 	}
 	return c, err
+}
+
+func (in *input) projectionOf(shape *format.Shape) *projection {
+	p := &in.last
+	if p.shape == shape {
+		return p
+	}
+	if *p = in.shapes[shape]; p.shape == nil {
+		// Others may leave a column out and mean NULL, and a stream's old records are never written again.
+		if p.Projection, p.missing = format.Project(shape, in.Columns); in.topic.Foreign || in.topic.Stream {
+			p.missing = nil
+		}
+		p.shape = shape
+		in.shapes[shape] = *p
+	}
+	return p
 }
 
 // startOf returns where to read the given inputs from.

@@ -11,11 +11,8 @@ import (
 	"braid/pkg/row"
 )
 
-// A batch stops rendering at this many bytes of records, or after this long.
-const (
-	outputBytes = 8 << 20
-	renderTime  = time.Second / 2
-)
+// renderTime is the longest that a batch goes on rendering.
+const renderTime = time.Second / 2
 
 // output is the join.Output. It holds a batch's records until they are all
 // rendered, so that the transaction is short however long a rendering takes.
@@ -34,6 +31,7 @@ type output struct {
 func (w *worker) openOutput(ctx context.Context) (err error) {
 	topic := w.spec().Output
 	w.output = output{worker: w, topic: topic.Name}
+	w.pace = pacer{task: w.task, topic: topic.Name, sinks: map[string]*sinkPace{}}
 	if w.output.encoder, err = format.NewEncoder(ctx, topic.Topic, w.task.Registry); err != nil {
 		return err
 	}
@@ -42,11 +40,11 @@ func (w *worker) openOutput(ctx context.Context) (err error) {
 }
 
 func (o *output) reset() {
-	if cap(o.arena) > 2*outputBytes {
+	if cap(o.arena) > 2*shareOf(outputBytes) {
 		o.arena = nil
 	}
 	clear(o.records)
-	o.records, o.arena, o.began, o.roots = o.records[:0], o.arena[:0], time.Now(), 0
+	o.records, o.arena, o.roots = o.records[:0], o.arena[:0], 0
 }
 
 // encode returns the bytes that one of the encoder's methods appends, or nil if it gives nil.
@@ -103,10 +101,14 @@ func lastOfEachKey(records []bus.Record) []bus.Record {
 }
 
 func (o *output) Rendered(id string, shard int32, r row.Row, err error) {
-	o.roots++
+	if o.roots++; o.roots == 1 {
+		o.began = time.Now()
+	}
 	o.worker.faults.noteRoot(id, shard, r, err)
 }
 
+func (o *output) large() bool { return len(o.arena) >= shareOf(outputBytes) }
+
 func (o *output) Full() bool {
-	return len(o.arena) >= outputBytes || o.roots%16 == 0 && time.Since(o.began) > renderTime
+	return o.large() || o.roots > 0 && o.roots%16 == 0 && time.Since(o.began) > renderTime
 }

@@ -11,10 +11,13 @@ import (
 )
 
 const (
-	// sinkWindow is how far a sink may lag before the backlog waits for it.
-	sinkWindow = 8000
+	// A sink may lag by what it takes in sinkLead, which keeps its batches full, and always by leastWindow records.
+	sinkLead    = 750 * time.Millisecond
+	leastWindow = 12_000
 	// sinkPatience is how long a sink may stand still before it is taken to be down.
 	sinkPatience = 3 * time.Second
+	// askEvery is how often the sinks are looked at while the backlog waits for them.
+	askEvery = 40 * time.Millisecond
 )
 
 // pacer drains the backlog no faster than the sinks downstream take it. The
@@ -23,18 +26,30 @@ const (
 type pacer struct {
 	task  *stage.Task
 	topic string
-	sinks map[string]sinkSighting
-}
-
-type sinkSighting struct {
-	offsets bus.Offsets
-	at      time.Time
+	// room is how many more records may be written before the sinks are looked at again.
+	room    int64
+	askedAt time.Time
+	sinks   map[string]*sinkPace
 }
 
 func (p *pacer) allows(ctx context.Context) bool {
+	if p.room <= 0 {
+		if time.Since(p.askedAt) < askEvery {
+			return false
+		}
+		if p.room = p.ask(ctx); p.room <= 0 {
+			p.askedAt = time.Now()
+		}
+	}
+	return p.room > 0
+}
+
+// ask returns the least room among the sinks that the topic feeds.
+func (p *pacer) ask(ctx context.Context) (room int64) {
+	room = leastWindow
 	pipeline := p.task.Catalog.Pipeline(p.task.Pipeline.Name)
 	if pipeline == nil {
-		return true
+		return room
 	}
 	fed := []string{p.topic}
 	for _, view := range pipeline.Views {
@@ -44,26 +59,59 @@ func (p *pacer) allows(ctx context.Context) bool {
 			}
 		}
 	}
-	return !slices.ContainsFunc(pipeline.Sinks, func(sink spec.Sink) bool {
-		return slices.Contains(fed, sink.From) && p.busy(ctx, &pipeline.Pipeline, sink)
-	})
+	for _, sink := range pipeline.Sinks {
+		if slices.Contains(fed, sink.From) {
+			room = min(room, p.roomOf(ctx, &pipeline.Pipeline, sink))
+		}
+	}
+	return room
 }
 
-// busy reports whether a sink is both behind and at work.
-func (p *pacer) busy(ctx context.Context, pipeline *spec.Pipeline, sink spec.Sink) bool {
+func (p *pacer) roomOf(ctx context.Context, pipeline *spec.Pipeline, sink spec.Sink) int64 {
 	cluster, topic := p.task.Cluster, pipeline.Topic(sink.From)
 	partitions := bus.Start(topic.Name, bus.TopicInfo{Partitions: topic.Partitions}.All()...)
 	offsets, err := cluster.GroupOffsets(ctx, pipeline.Group(cluster.Prefix, sink.Unit()), partitions)
 	if err != nil {
-		return false
+		return leastWindow
 	}
 	ends, err := cluster.Ends(ctx, partitions.Partitions()...)
-	behind := err == nil && offsets.Behind(ends) > sinkWindow
-	if last, seen := p.sinks[sink.Name]; !seen || !behind || last.offsets.Behind(offsets) > 0 {
-		if p.sinks == nil {
-			p.sinks = map[string]sinkSighting{}
-		}
-		p.sinks[sink.Name] = sinkSighting{offsets, time.Now()}
+	if err != nil {
+		return leastWindow
 	}
-	return behind && time.Since(p.sinks[sink.Name].at) < sinkPatience
+	if p.sinks[sink.Name] == nil {
+		p.sinks[sink.Name] = &sinkPace{}
+	}
+	return p.sinks[sink.Name].room(time.Now(), partitions.Behind(offsets), offsets.Behind(ends))
+}
+
+// sinkPace follows one sink.
+type sinkPace struct {
+	// moved is when the sink was last seen at work or not behind, and measured when its rate was last taken.
+	moved, measured sighting
+	window          int64
+}
+
+type sighting struct {
+	at time.Time
+	// taken is the sum of the sink's offsets.
+	taken int64
+}
+
+// room returns how many records may be written for a sink that lags by so many.
+func (s *sinkPace) room(now time.Time, taken, lag int64) int64 {
+	seen := sighting{now, taken}
+	if s.window == 0 {
+		s.moved, s.measured, s.window = seen, seen, leastWindow
+	}
+	if elapsed := now.Sub(s.measured.at); elapsed >= sinkLead/2 {
+		lead := float64(taken-s.measured.taken) * sinkLead.Seconds() / elapsed.Seconds()
+		s.measured, s.window = seen, max(leastWindow, int64(lead))
+	}
+	if lag < s.window || taken != s.moved.taken {
+		s.moved = seen
+	}
+	if now.Sub(s.moved.at) >= sinkPatience {
+		return leastWindow
+	}
+	return s.window - lag
 }

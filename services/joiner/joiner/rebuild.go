@@ -2,14 +2,10 @@ package joiner
 
 import (
 	"context"
-	"errors"
 
 	"braid/pkg/api"
 	"braid/pkg/stage"
 )
-
-// errRebuild ends a worker whose state is not to be trusted.
-var errRebuild = errors.New("a repair asked for it")
 
 // Rebuilder is RebuildService.
 type Rebuilder struct {
@@ -20,7 +16,7 @@ type Rebuilder struct {
 // RebuildStage returns once the stage's worker has ended, so that any later Flush meets the next one.
 func (r Rebuilder) RebuildStage(ctx context.Context, request *api.RebuildStageRequest) (*api.RebuildStageResponse, error) {
 	return &api.RebuildStageResponse{}, r.Host.Do(ctx, request.Pipeline, request.Unit, func(running context.Context, _ *stage.Task, w stage.Worker) error {
-		w.(*worker).rebuild.Store(true)
+		w.(*worker).askRebuild()
 		<-running.Done()
 		return ctx.Err()
 	})

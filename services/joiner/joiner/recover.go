@@ -19,8 +19,6 @@ const (
 	busyWait = 10 * time.Millisecond
 )
 
-var batchLimit = bus.Limit{Records: 10_000, Bytes: 4 << 20}
-
 // restore reads the stage's output from where the state left off. It returns how many of the records were these shards'.
 func (w *worker) restore(ctx context.Context) (count int, err error) {
 	topic := w.spec().Output
@@ -87,7 +85,7 @@ func (w *worker) hold() error {
 		return w.failure
 	}
 	w.spans.End(nil)
-	return w.state.commit()
+	return w.commitState()
 }
 
 // read applies what the reader has, and calls end whenever the batch is full.
@@ -97,10 +95,11 @@ func (w *worker) read(ctx context.Context, reader *bus.Reader, wait time.Duratio
 		return false, err
 	}
 	was := reader.Position()
-	batch, err := reader.Poll(wait, batchLimit)
+	batch, err := reader.Poll(wait, batchLimit())
 	if err != nil {
 		return false, err
 	}
+	w.activity.note(batch)
 	for i := range batch {
 		if err := w.apply(ctx, &batch[i]); err != nil {
 			return false, err
@@ -122,7 +121,7 @@ func (w *worker) read(ctx context.Context, reader *bus.Reader, wait time.Duratio
 // whole reports whether the inputs' writers have all finished their first loads.
 func (w *worker) whole(inputs []*input) bool {
 	for _, in := range inputs {
-		if !w.task.Catalog.Loaded(in.topic, w.task.Topics[in.topic.Name]) {
+		if !w.task.Catalog.Loaded(in.topic, in.info) {
 			w.waitingFor.Store(&in.topic.Name)
 			return false
 		}
@@ -139,6 +138,8 @@ func (w *worker) catchUp(ctx context.Context, reader *bus.Reader, inputs []*inpu
 		moved, err := w.read(ctx, reader, busyWait, w.hold)
 		if err == nil && moved {
 			err = w.hold()
+		} else if err == nil {
+			err = w.rest()
 		}
 		if !gated && w.faults.incomplete {
 			gated, ends = true, nil
@@ -150,5 +151,5 @@ func (w *worker) catchUp(ctx context.Context, reader *bus.Reader, inputs []*inpu
 			return err
 		}
 	}
-	return w.faults.firstIncomplete(inputs)
+	return w.faults.requireComplete(inputs)
 }

@@ -134,7 +134,7 @@ func (w *worker) adoptShards() {
 	for _, shard := range w.task.Lease.Partitions {
 		if shards[shard] = s.Shards[shard]; !slices.Contains(s.Kept(), shard) {
 			shards[shard] = &shardPosition{Output: offsets{}}
-			for _, id := range w.task.Topics[w.spec().Output.Name].All() {
+			for _, id := range w.outputInfo.All() {
 				shards[shard].Output[id] = 0
 			}
 		}
@@ -142,7 +142,7 @@ func (w *worker) adoptShards() {
 	s.Shards = shards
 	for i, in := range w.inputs {
 		mine := offsets{}
-		for _, id := range w.task.Topics[in.topic.Name].All() {
+		for _, id := range in.info.All() {
 			if shard := in.shardOf(id); in.Role == plan.Lookup || slices.Contains(s.Kept(), shard) {
 				mine[id] = s.Inputs[i][id]
 			} else if shards[shard] != nil {

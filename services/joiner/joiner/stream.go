@@ -30,7 +30,6 @@ func (w *worker) runStream(ctx context.Context, consumed bus.Offsets) error {
 	if err := w.catchUp(ctx, tableReader, tables); err != nil {
 		return err
 	}
-	w.faults.incomplete = false
 	if err := w.resume(ctx, consumed); err != nil {
 		return err
 	}
@@ -43,13 +42,14 @@ func (w *worker) runStream(ctx context.Context, consumed bus.Offsets) error {
 	}
 	defer reader.Close()
 	for pending, wait := true, idleWait; ; pending = false {
-		batch, err := reader.Poll(wait, batchLimit)
+		batch, err := reader.Poll(wait, batchLimit())
 		if errors.Is(err, bus.ErrOffsetGone) {
 			return nil // the next worker finds out what is gone
 		}
 		if err != nil {
 			return err
 		}
+		w.activity.note(batch)
 		tablesMoved, err := w.readTables(ctx, tableReader, len(batch) > 0)
 		if err != nil {
 			return err
@@ -61,7 +61,7 @@ func (w *worker) runStream(ctx context.Context, consumed bus.Offsets) error {
 		for i := range batch {
 			r := &batch[i]
 			id := binary.AppendVarint(binary.AppendVarint(append(w.faults.id[:0], streamID), int64(r.ID)), r.Offset)
-			w.faults.id = append(id, w.task.Topics[r.Topic].ID...)
+			w.faults.id = append(id, root.info.ID...)
 			root.offsets[r.ID] = r.Offset + 1
 			if err := w.stream(ctx, w.faults.id, r); err != nil {
 				return err
@@ -115,7 +115,7 @@ func (w *worker) stream(ctx context.Context, id []byte, r *bus.Record) error {
 		letter.ID = id
 		err = w.faults.box.Park(letter)
 	}
-	if err != nil || len(w.output.arena) < outputBytes {
+	if err != nil || !w.output.large() {
 		return err
 	}
 	return w.commit(true)
@@ -160,7 +160,7 @@ func (w *worker) resume(ctx context.Context, consumed bus.Offsets) error {
 		load := w.task.Catalog.LastLoad(output, p.ID)
 		if root.offsets[p.ID] = start; found && offset <= ends[p] {
 			root.offsets[p.ID], expired = max(start, offset), expired+max(0, start-offset)
-		} else if found || ends[p] > 0 && load.TopicID == w.task.Topics[output].ID && load.RootID == w.task.Topics[p.Topic].ID {
+		} else if found || ends[p] > 0 && load.TopicID == w.outputInfo.ID && load.RootID == root.info.ID {
 			unknown++
 		}
 	}

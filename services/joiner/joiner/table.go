@@ -31,14 +31,12 @@ func (w *worker) runTable(ctx context.Context) error {
 	if err := w.catchUp(ctx, reader, first); err != nil {
 		return err
 	}
-	w.faults.incomplete = false
 	if err := reader.Add(startOf(rest)); err != nil {
 		return err
 	}
-	pace := pacer{task: w.task, topic: w.spec().Output.Name}
 	for pending := true; ; pending = false {
 		latest, done := w.state.Backlog()
-		wait, drain := idleWait, done < latest && pace.allows(ctx)
+		wait, drain := idleWait, done < latest && w.pace.allows(ctx)
 		if drain {
 			wait = 0
 		} else if done < latest || !w.loaded.Load() {
@@ -65,7 +63,6 @@ func (w *worker) runTable(ctx context.Context) error {
 
 // render ends a batch by writing what it changes.
 func (w *worker) render() error {
-	w.output.reset()
 	if err := w.state.Render(&w.output); err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ func (Engine) Units(p *spec.Pipeline) []stage.Unit {
 		for i, s := range view.Stages {
 			unit := stage.Unit{
 				Unit: view.Unit(i), Config: config, Writes: []bus.Topic{stage.TopicOf(s.Output)}, Reads: s.Inputs,
-				NewWorker: func(task *stage.Task) stage.Worker { return &worker{task: task, view: view, index: i} },
+				NewWorker: func(task *stage.Task) stage.Worker { return newWorker(task, view, i) },
 			}
 			if root := p.Topic(s.Inputs[0]); root.Sharded() {
 				unit.Shared = root.Name

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"time"
 
 	"braid/pkg/bus"
@@ -14,8 +13,10 @@ import (
 const (
 	// While records are written, the output's offsets are noted this often. A restart renders the later ones again.
 	busyCheckpoint = 2 * time.Second
-	// idleCheckpoint is also how often the store goes to disk.
-	idleCheckpoint = time.Minute
+	// saveEvery is how often a store that changes goes to disk.
+	saveEvery = time.Minute
+	// idleCheckpoint only keeps FreshAt current.
+	idleCheckpoint = 30 * time.Minute
 )
 
 var (
@@ -32,8 +33,8 @@ type upkeep struct {
 	// freshEnds are the inputs' ends at freshAt, until they have been read.
 	freshEnds                      bus.Offsets
 	freshAt, checkpointAt, savedAt time.Time
-	// written says that there is output since the last checkpoint.
-	written bool
+	// written says that there is output since the last checkpoint, and unsaved that there is input since the last save.
+	written, unsaved bool
 	// settled says that a mark has fallen due, so what recovery found to differ is written.
 	settled bool
 	// wasFresh says that FreshAt has moved in this run. A load that outlasts tombstones would otherwise never end.
@@ -60,21 +61,18 @@ func (w *worker) noteProgress() {
 		u.marks = u.marks[:n-1]
 	}
 	u.marks = append(u.marks, mark{latest, startOf(w.inputs)})
-	u.marks = slices.DeleteFunc(u.marks, func(m mark) bool {
-		if m.task <= done {
-			w.progress.Advance(m.offsets)
-			if !u.settled {
-				u.settled = true
-				w.task.Healthy()
-			}
+	for u.unsaved = true; len(u.marks) > 0 && u.marks[0].task <= done; u.marks = u.marks[1:] {
+		w.progress.Advance(u.marks[0].offsets)
+		if !u.settled {
+			u.settled = true
+			w.task.Healthy()
 		}
-		return m.task <= done
-	})
+	}
 }
 
 func (w *worker) keepUp(ctx context.Context) error {
-	if w.rebuild.Load() {
-		return errRebuild
+	if err := w.rest(); err != nil {
+		return err
 	}
 	if !w.loaded.Load() {
 		if err := w.finishLoad(ctx); err != nil {
@@ -95,25 +93,24 @@ func (w *worker) finishLoad(ctx context.Context) (err error) {
 	if err != nil || u.loadEnds == nil || !u.settled || w.progress.Behind(u.loadEnds) > 0 {
 		return err
 	}
-	if err := w.faults.firstIncomplete(w.inputs); err != nil {
+	if err := w.faults.requireComplete(w.inputs); err != nil {
 		return err
 	}
-	topic := w.spec().Output
+	topic, shared := w.spec().Output, w.task.Topics[w.task.Lease.Topic]
 	for id, shard := range w.state.Shards {
 		shard.Loaded = true
 		load := catalog.Load{
-			Topic: topic.Name, TopicID: w.task.Topics[topic.Name].ID, Generation: topic.Generation,
-			Shard: id, Shards: w.task.Topics[w.task.Lease.Topic].Partitions, RootID: w.task.Topics[w.task.Lease.Topic].ID,
+			Topic: topic.Name, TopicID: w.outputInfo.ID, Generation: topic.Generation,
+			Shard: id, Shards: shared.Partitions, RootID: shared.ID,
 			ForeignIDs: w.foreignIDs(), Accepted: w.task.Pipeline.Accepted,
 		}
 		if err := w.task.Catalog.MarkLoaded(ctx, load); err != nil {
 			return err
 		}
 	}
-	w.faults.incomplete = false
 	w.loaded.Store(true)
 	w.changed.Notify()
-	return w.state.commit()
+	return w.commitState()
 }
 
 // checkpoint keeps the position's output offsets and FreshAt current.
@@ -125,6 +122,8 @@ func (w *worker) checkpoint(ctx context.Context) error {
 	every := min(idleCheckpoint, s.tombstoneLife/10)
 	if u.written {
 		every = min(every, busyCheckpoint)
+	} else if u.unsaved {
+		every = min(every, saveEvery)
 	}
 	if time.Since(u.checkpointAt) < max(every, idleWait) {
 		return nil
@@ -133,7 +132,7 @@ func (w *worker) checkpoint(ctx context.Context) error {
 		return errStale
 	}
 	now, topic := time.Now(), w.spec().Output.Name
-	ends, err := w.task.Cluster.Ends(ctx, append(bus.Start(topic, w.task.Topics[topic].All()...).Partitions(), *w.partitions.Load()...)...)
+	ends, err := w.task.Cluster.Ends(ctx, append(bus.Start(topic, w.outputInfo.All()...).Partitions(), *w.partitions.Load()...)...)
 	if err != nil {
 		return err
 	}
@@ -148,9 +147,9 @@ func (w *worker) checkpoint(ctx context.Context) error {
 		maps.DeleteFunc(ends, func(p bus.Partition, _ int64) bool { return p.Topic == topic })
 		u.freshEnds, u.freshAt = ends, now
 	}
-	if now.Sub(u.savedAt) < idleCheckpoint {
+	if now.Sub(u.savedAt) < saveEvery {
 		return nil
 	}
-	u.savedAt = now
+	u.savedAt, u.unsaved = now, false
 	return s.store.Save()
 }

@@ -25,19 +25,22 @@ const maxSpans = 50
 
 // worker runs this replica's shards of one stage.
 type worker struct {
-	task  *stage.Task
-	view  spec.View
-	index int
+	task       *stage.Task
+	view       spec.View
+	index      int
+	outputInfo bus.TopicInfo
 
-	plan   *plan.Plan
-	stage  *plan.Stage
-	inputs []*input
-	output output
-	state  state
-	faults faults
-	writer *bus.Writer
-	spans  telemetry.Spans
-	upkeep upkeep
+	plan     *plan.Plan
+	stage    *plan.Stage
+	inputs   []*input
+	output   output
+	state    state
+	faults   faults
+	writer   *bus.Writer
+	spans    telemetry.Spans
+	upkeep   upkeep
+	pace     pacer
+	activity activity
 	// failure is an error met where none can be returned. It stops the batch from being committed.
 	failure error
 
@@ -46,8 +49,16 @@ type worker struct {
 	waitingFor atomic.Pointer[string]
 	progress   bus.Progress
 	loaded     atomic.Bool
-	rebuild    atomic.Bool
 	changed    bus.Signal
+	// rebuild ends when a repair says that the state is not to be trusted.
+	rebuild    context.Context
+	askRebuild context.CancelFunc
+}
+
+func newWorker(task *stage.Task, view spec.View, index int) *worker {
+	w := &worker{task: task, view: view, index: index, outputInfo: task.Topics[view.Stages[index].Output.Name]}
+	w.rebuild, w.askRebuild = context.WithCancel(context.Background())
+	return w
 }
 
 func (w *worker) spec() spec.Stage { return w.view.Stages[w.index] }
@@ -63,20 +74,10 @@ func (w *worker) Run(ctx context.Context) (err error) {
 	if err := w.checkForeignTables(); err != nil {
 		return err
 	}
-	defer func() {
-		w.spans.End(err)
-		if w.writer != nil {
-			w.writer.Close()
-		}
-		if errors.Is(err, store.ErrDamaged) || errors.Is(err, bus.ErrOffsetGone) || errors.Is(err, errStale) || w.rebuild.Load() {
-			w.task.Notice("rebuilding the cache: %v", err)
-			if errors.Is(err, errRebuild) {
-				err = nil
-			}
-			err = errors.Join(err, w.state.discard(w.task.Dir))
-		}
-		err = errors.Join(err, w.state.close())
-	}()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(w.rebuild, cancel)()
+	defer func() { err = w.finish(err) }()
 	if err := w.openState(ctx); err != nil {
 		return err
 	}
@@ -94,6 +95,24 @@ func (w *worker) Run(ctx context.Context) (err error) {
 		return w.runTable(ctx)
 	}
 	return w.runStream(ctx, consumed)
+}
+
+// finish releases what the worker holds, and removes a state that is of no more use.
+func (w *worker) finish(err error) error {
+	w.spans.End(err)
+	w.activity.end()
+	if w.writer != nil {
+		w.writer.Close()
+	}
+	switch {
+	case w.rebuild.Err() != nil:
+		w.task.Notice("rebuilding the cache: a repair asked for it")
+		return w.state.discard(w.task.Dir)
+	case errors.Is(err, store.ErrDamaged), errors.Is(err, bus.ErrOffsetGone), errors.Is(err, errStale):
+		w.task.Notice("rebuilding the cache: %v", err)
+		return errors.Join(err, w.state.discard(w.task.Dir))
+	}
+	return errors.Join(err, w.state.close())
 }
 
 // takeOver returns the group's offsets once no earlier holder of these shards can commit any more.
@@ -123,7 +142,7 @@ func (w *worker) takeOver(ctx context.Context) (bus.Offsets, error) {
 
 // offsetNote ties a stream's offsets to the topics that they were read from and written to.
 func (w *worker) offsetNote() string {
-	return w.task.Topics[w.spec().Inputs[0]].ID + " " + w.task.Topics[w.spec().Output.Name].ID
+	return w.inputs[0].info.ID + " " + w.outputInfo.ID
 }
 
 // commit ends a batch: its records and letters go to Kafka, and then its state
@@ -152,8 +171,10 @@ func (w *worker) commit(fenced bool) error {
 	w.spans.End(nil)
 	w.task.Count(len(w.output.records))
 	w.upkeep.written = w.upkeep.written || len(w.output.records) > 0
+	w.pace.room -= int64(len(w.output.records))
+	w.activity.note(w.output.records)
 	w.output.reset()
-	return w.state.commit()
+	return w.commitState()
 }
 
 func (w *worker) Flush(ctx context.Context) error {

@@ -1,0 +1,244 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// disk is the Pebble database under a store. It is written only by ingesting
+// sorted files, made when it is first written, and open only while it is in use.
+type disk struct {
+	fs     vfs.FS
+	dir    string
+	lock   *pebble.Lock
+	exists bool
+
+	db      *pebble.DB
+	options *pebble.Options
+	// points serves Get, and idle has the iterators that no scan is using. They last until the batch ends.
+	points *pebble.Iterator
+	idle   []*pebble.Iterator
+	// bytes is the size of the files, as last measured.
+	bytes int64
+}
+
+func (d *disk) claim() (err error) {
+	if err := d.fs.MkdirAll(d.dir, 0o755); err != nil {
+		return err
+	}
+	if d.lock, err = pebble.LockDirectory(d.dir, d.fs); err != nil {
+		return err
+	}
+	found, err := pebble.Peek(d.dir, d.fs)
+	if d.exists = err == nil && found.Exists; d.exists {
+		err = d.open()
+	}
+	if err != nil {
+		return errors.Join(err, d.lock.Close())
+	}
+	return nil
+}
+
+func (d *disk) open() (err error) {
+	if d.db != nil {
+		return nil
+	}
+	d.options = &pebble.Options{
+		FS: d.fs, Lock: d.lock, ErrorIfNotExists: d.exists, Cache: blockCache.take(), Logger: logger{},
+		DisableWAL: true, MemTableSize: 32 << 10, FormatMajorVersion: pebble.FormatNewest, MaxOpenFiles: 512,
+		// Compaction starts at half this many overlapping files. Filters make up for the rest.
+		L0CompactionThreshold: 24, L0StopWritesThreshold: 1000,
+	}
+	d.options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	for i := range d.options.TargetFileSizes {
+		d.options.TargetFileSizes[i] = 8 << 20 // a file's filter is read whole
+	}
+	d.options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	// Rewriting files for the sake of reads costs more than it saves where every read precedes a write.
+	d.options.Experimental.ReadSamplingMultiplier = -1
+	d.options.EventListener = &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
+		slog.Warn("a cache file is damaged", "path", info.Path) // the read fails too, with ErrDamaged
+	}}
+	d.options.EnsureDefaults()
+	if d.db, err = pebble.Open(d.dir, d.options); err != nil {
+		d.db = nil
+		blockCache.release()
+		return err
+	}
+	d.exists = true
+	d.measure()
+	return nil
+}
+
+// measure reports whether a compaction is running.
+func (d *disk) measure() (compacting bool) {
+	if d.db == nil {
+		return false
+	}
+	m := d.db.Metrics()
+	d.bytes = m.Total().TablesSize
+	return m.Compact.NumInProgress > 0
+}
+
+func (d *disk) close() error {
+	if d.db == nil {
+		return nil
+	}
+	err := errors.Join(d.closeIterators(), d.db.Close())
+	d.db, d.options = nil, nil
+	blockCache.release()
+	return err
+}
+
+func (d *disk) closeIterators() (err error) {
+	if d.points != nil {
+		err, d.points = d.points.Close(), nil
+	}
+	for _, it := range d.idle {
+		err = errors.Join(err, it.Close())
+	}
+	clear(d.idle)
+	d.idle = d.idle[:0]
+	return err
+}
+
+func (d *disk) newIterator(options *pebble.IterOptions) (*pebble.Iterator, error) {
+	if err := d.open(); err != nil {
+		return nil, err
+	}
+	return d.db.NewIter(options)
+}
+
+// get returns a value that is good until the next call.
+func (d *disk) get(key []byte) (value []byte, found bool, err error) {
+	// One iterator for the batch is quicker than Pebble's Get, which also ignores the filters of the last level.
+	if d.points == nil {
+		if d.points, err = d.newIterator(&pebble.IterOptions{UseL6Filters: true}); err != nil {
+			return nil, false, err
+		}
+	}
+	if !d.points.SeekPrefixGE(key) {
+		return nil, false, d.points.Error()
+	}
+	value, err = d.points.ValueAndErr()
+	return value, err == nil, err
+}
+
+// seek returns an iterator at the first key with the prefix that is not below from. Pass it to release.
+func (d *disk) seek(prefix, from []byte) (it *pebble.Iterator, err error) {
+	if last := len(d.idle) - 1; last >= 0 {
+		it, d.idle = d.idle[last], d.idle[:last]
+	} else if it, err = d.newIterator(nil); err != nil {
+		return nil, err
+	}
+	var room [64]byte
+	it.SetBounds(prefix, after(room[:0], prefix))
+	it.SeekGE(from)
+	return it, nil
+}
+
+func (d *disk) release(it *pebble.Iterator) error {
+	d.idle = append(d.idle, it)
+	return it.Error()
+}
+
+// first appends the first key with the prefix that is not below from, if there is one.
+func (d *disk) first(dst, prefix, from []byte) ([]byte, error) {
+	if !d.exists {
+		return dst, nil
+	}
+	it, err := d.seek(prefix, from)
+	if err != nil {
+		return dst, err
+	}
+	if it.Valid() {
+		dst = append(dst, it.Key()...)
+	}
+	return dst, d.release(it)
+}
+
+// after appends the least key above all that start with prefix. It returns nil if there is none.
+func after(dst, prefix []byte) []byte {
+	for last := len(prefix) - 1; last >= 0; last-- {
+		if prefix[last] != 0xff {
+			return append(append(dst, prefix[:last]...), prefix[last]+1)
+		}
+	}
+	return nil
+}
+
+// ingest adds what the families, which are in order, have committed: all of it or none.
+// A large family gets a file of its own, which overlaps no other family's.
+func (d *disk) ingest(families []*family) error {
+	if err := errors.Join(d.closeIterators(), d.open()); err != nil {
+		return err
+	}
+	var paths []string
+	for len(families) > 0 {
+		n := 1
+		for n < len(families) && max(families[n-1].committed.logBytes, families[n].committed.logBytes) < smallBytes {
+			n++
+		}
+		paths = append(paths, d.fs.PathJoin(d.dir, fmt.Sprint("incoming-", len(paths))))
+		if err := d.write(paths[len(paths)-1], families[:n]); err != nil {
+			return err
+		}
+		families = families[n:]
+	}
+	if err := d.db.Ingest(context.Background(), paths); err != nil {
+		return err
+	}
+	d.measure()
+	return nil
+}
+
+func (d *disk) write(path string, families []*family) (err error) {
+	file, err := d.fs.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	options := d.options.MakeWriterOptions(0, d.db.TableFormat())
+	if len(families) == 1 && !families[0].committed.hasValues {
+		options.FilterPolicy = pebble.NoFilterPolicy // keys without values are an index, which is scanned
+	}
+	w := sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)
+	defer func() { err = errors.Join(err, w.Close()) }()
+	for _, f := range families {
+		// A file's range deletions hide only the keys of earlier files.
+		for _, prefix := range f.cleared {
+			if err := w.DeleteRange(prefix, after(nil, prefix)); err != nil {
+				return err
+			}
+		}
+		t := &f.committed
+		t.runs, t.sorted, t.unsorted = nil, 0, logPlace{} // so that seek makes one run
+		for _, c := range t.seek(nil, nil, nil) {
+			for ; c.key != nil && err == nil; c.next(nil) {
+				if c.deleted {
+					err = w.Delete(c.key)
+				} else {
+					err = w.Set(c.key, c.value)
+				}
+			}
+		}
+	}
+	return err
+}
+
+type logger struct{}
+
+func (logger) Infof(string, ...any) {}
+
+func (logger) Errorf(format string, args ...any) {
+	slog.Warn("local cache", "error", fmt.Sprintf(format, args...))
+}
+
+func (logger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

@@ -1,0 +1,78 @@
+package joiner
+
+import (
+	"sync/atomic"
+	"time"
+
+	"braid/pkg/bus"
+)
+
+// The busy stages of a process share out batches of this size. More than mostSharers would spend their time on commits.
+const (
+	batchRecords = 16_000
+	inputBytes   = 6 << 20
+	outputBytes  = 6 << 20
+	mostSharers  = 16
+)
+
+// restAfter is how long a stage must have been quiet before it gives its memory back.
+const restAfter = 5 * time.Second
+
+var busyStages atomic.Int32
+
+// activity is how hard a stage has been working.
+type activity struct {
+	// busy says that the stage has had a large batch since it last rested.
+	busy bool
+	// committedAt is the end of the last batch, or zero at rest.
+	committedAt time.Time
+}
+
+// shareOf returns a stage's part of one of the sizes above.
+func shareOf(size int) int { return size / int(min(max(busyStages.Load(), 1), mostSharers)) }
+
+func batchLimit() bus.Limit {
+	return bus.Limit{Records: shareOf(batchRecords), Bytes: shareOf(inputBytes)}
+}
+
+// note takes a batch of input or output.
+func (a *activity) note(records []bus.Record) {
+	if a.busy {
+		return
+	}
+	bytes := 0
+	for i := range records {
+		bytes += len(records[i].Value)
+	}
+	if a.busy = len(records) >= batchRecords/mostSharers || bytes >= inputBytes/mostSharers; a.busy {
+		busyStages.Add(1)
+	}
+}
+
+func (a *activity) end() {
+	if a.busy {
+		a.busy = false
+		busyStages.Add(-1)
+	}
+}
+
+// rest is called between batches. Once the stage has been quiet for a while, it drops all that it can get back.
+func (w *worker) rest() error {
+	a := &w.activity
+	if a.committedAt.IsZero() || time.Since(a.committedAt) < restAfter {
+		return nil
+	}
+	a.end()
+	w.output.records, w.output.arena = nil, nil
+	rested, err := w.state.Rest()
+	if a.committedAt = time.Now(); rested {
+		a.committedAt = time.Time{}
+	}
+	return err
+}
+
+// commitState ends a batch in the store.
+func (w *worker) commitState() error {
+	w.activity.committedAt = time.Now()
+	return w.state.commit()
+}
