@@ -41,7 +41,7 @@ func (g *group) bound() (err error) {
 	if g.bytes = 0; g.store != nil {
 		return g.store.Commit()
 	}
-	for key, value := range g.memory.Scan(nil, false) {
+	for key, value := range g.memory.Scan(nil) {
 		g.bytes += len(key) + len(value) + entryBytes
 	}
 	if g.bytes < g.limit/2 {
@@ -51,7 +51,7 @@ func (g *group) bound() (err error) {
 		return err
 	}
 	g.Group = g.store.Space([]byte{'g'})
-	for key, value := range g.memory.Scan(nil, false) {
+	for key, value := range g.memory.Scan(nil) {
 		g.Group.Set(key, value)
 	}
 	g.memory.Clear()
