@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
-
 	"braid/test/harness"
 )
 
@@ -84,7 +82,9 @@ func (t *trial) Fatalf(format string, args ...any) {
 
 func (t *trial) must(err error) {
 	t.Helper()
-	require.NoError(t, err)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
 }
 
 // ctx bounds a call to a server.

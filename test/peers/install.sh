@@ -27,6 +27,16 @@ copy mongodb plugins/mongodb -DexcludeGroupIds=org.apache.kafka,org.slf4j
 copy streams streams
 copy flink flink
 
+# MongoDB's jar does not list its connectors, and a worker that has to scan for them is slow to start.
+listing=$peers/plugins/mongodb/listing.jar
+if [ ! -e "$listing" ]; then
+	services=$peers/listing/META-INF/services
+	mkdir -p "$services"
+	echo com.mongodb.kafka.connect.MongoSinkConnector >"$services/org.apache.kafka.connect.sink.SinkConnector"
+	echo com.mongodb.kafka.connect.MongoSourceConnector >"$services/org.apache.kafka.connect.source.SourceConnector"
+	"$tools/bin/jar" --create --file "$listing" -C "$peers/listing" .
+fi
+
 sources=$(cat "$here"/java/*.java | cksum)
 if [ "$sources" != "$(cat "$peers/.sources" 2>/dev/null)" ]; then
 	"$tools/bin/javac" -nowarn -proc:none -d "$peers/classes" -cp "$peers/streams/*:$peers/flink/*" "$here"/java/*.java >&2
