@@ -44,9 +44,11 @@ type Config struct {
 // Cluster is a connection to Kafka. It is safe for concurrent use.
 type Cluster struct {
 	Config
-	producer *kafka.Producer
-	admin    *kafka.AdminClient
-	// closing is held for reading by each admin request.
+	// asker makes the requests that are not about records, and reads none. admin shares its handle.
+	asker  *kafka.Consumer
+	admin  *kafka.AdminClient
+	sender sender
+	// closing is held for reading by each use of the asker.
 	closing sync.RWMutex
 	refused chan *problem.Error
 
@@ -59,24 +61,49 @@ type Cluster struct {
 func Connect(config Config) (*Cluster, error) {
 	c := &Cluster{Config: config, refused: make(chan *problem.Error, 1)}
 	var err error
-	if c.producer, err = c.newProducer(kafka.ConfigMap{
-		"linger.ms": 0, "go.delivery.report.fields": "none",
-		"isolation.level": "read_uncommitted", // for Ends
-	}); err != nil {
+	// A producer would not do: it crashes if it asks for the offsets of a group whose coordinator has moved.
+	if c.asker, err = c.newConsumer(kafka.ConfigMap{"isolation.level": "read_uncommitted"}); err != nil {
 		return nil, err
 	}
-	if c.admin, err = kafka.NewAdminClientFromProducer(c.producer); err != nil {
-		c.producer.Close()
-		return nil, fmt.Errorf("make Kafka admin client: %w", err)
+	if c.admin, err = kafka.NewAdminClientFromConsumer(c.asker); err != nil {
+		return nil, errors.Join(fmt.Errorf("make Kafka admin client: %w", err), c.asker.Close())
 	}
+	go func() {
+		for c.using(func() error { c.notice(c.asker.Poll(1000)); return nil }) == nil {
+			continue
+		}
+	}()
 	return c, nil
+}
+
+// using runs f unless the cluster is closed, and keeps it open meanwhile.
+func (c *Cluster) using(f func() error) error {
+	c.closing.RLock()
+	defer c.closing.RUnlock()
+	if c.asker.IsClosed() {
+		return errors.New("the connection is closed")
+	}
+	return f()
+}
+
+// notice passes on a client's event, if that is an error.
+func (c *Cluster) notice(event kafka.Event) {
+	if err, ok := event.(kafka.Error); ok {
+		logClientError(err)
+		if p := refusal(err); p != nil {
+			select {
+			case c.refused <- p:
+			default:
+			}
+		}
+	}
 }
 
 // Close waits for calls that were abandoned, then releases the connection.
 func (c *Cluster) Close() {
 	c.closing.Lock()
 	defer c.closing.Unlock()
-	c.producer.Close()
+	_ = c.asker.Close() // it is in no group, and so has nothing to lose
 }
 
 // Name returns an internal name under the deployment's prefix.
@@ -127,15 +154,7 @@ func (c *Cluster) newProducer(extra kafka.ConfigMap) (*kafka.Producer, error) {
 	}
 	go func() {
 		for event := range p.Events() {
-			if err, ok := event.(kafka.Error); ok {
-				logClientError(err)
-				if p := refusal(err); p != nil {
-					select {
-					case c.refused <- p:
-					default:
-					}
-				}
-			}
+			c.notice(event)
 		}
 	}()
 	return p, nil
@@ -143,6 +162,7 @@ func (c *Cluster) newProducer(extra kafka.ConfigMap) (*kafka.Producer, error) {
 
 func (c *Cluster) newConsumer(extra kafka.ConfigMap) (*kafka.Consumer, error) {
 	consumer, err := kafka.NewConsumer(c.settings(kafka.ConfigMap{
+		"group.id":                 c.Name("reader"), // required by the client, even if it is never joined
 		"enable.auto.commit":       false,
 		"enable.auto.offset.store": false,
 		"isolation.level":          "read_committed",
@@ -181,14 +201,10 @@ func call[T any](ctx context.Context, c *Cluster, what string, request func(cont
 		return none, err
 	}
 	go func() {
-		c.closing.RLock()
-		defer c.closing.RUnlock()
-		err := errors.New("the connection is closed")
-		// The admin client shares the producer's handle, and does not know when that is freed.
-		if !c.producer.IsClosed() {
+		done <- c.using(func() (err error) {
 			result, err = request(context.WithoutCancel(ctx))
-		}
-		done <- err
+			return err
+		})
 	}()
 	select {
 	case err := <-done:

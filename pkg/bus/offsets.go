@@ -50,7 +50,7 @@ func (c *Cluster) listOffsets(ctx context.Context, which kafka.Offset, partition
 	}
 	// A new partition has no leader for a moment.
 	for began := time.Now(); ; {
-		ends, err := call(ctx, c, "read offsets", func(context.Context) (Offsets, error) { return askOffsets(c.producer, which, partitions) })
+		ends, err := call(ctx, c, "read offsets", func(context.Context) (Offsets, error) { return askOffsets(c.asker, which, partitions) })
 		if err == nil || time.Since(began) > timeout/4 || Sleep(ctx, 2*time.Millisecond+time.Since(began)/8) != nil {
 			return ends, err
 		}
@@ -61,14 +61,9 @@ func (c *Cluster) listOffsets(ctx context.Context, which kafka.Offset, partition
 	}
 }
 
-// offsetAsker is a producer or a consumer.
-type offsetAsker interface {
-	OffsetsForTimes(times []kafka.TopicPartition, timeoutMs int) ([]kafka.TopicPartition, error)
-}
-
 // askOffsets returns the partitions' starts or ends, at the client's isolation level. The admin
 // client's call for this frees its request twice if metadata arrives while it looks for a leader.
-func askOffsets(client offsetAsker, which kafka.Offset, partitions []Partition) (Offsets, error) {
+func askOffsets(client *kafka.Consumer, which kafka.Offset, partitions []Partition) (Offsets, error) {
 	offsets := Offsets{}
 	for _, p := range partitions {
 		offsets[p] = int64(which)

@@ -25,7 +25,8 @@ type Reader struct {
 	position Offsets
 	batch    []Record
 	// askAgain is set while a transaction marker may still follow the last record.
-	askAgain bool
+	askAgain   bool
+	lastRecord time.Time
 }
 
 // NewReader starts reading at the given offsets. Zero means the first record there is.
@@ -33,7 +34,6 @@ func (c *Cluster) NewReader(from Offsets) (*Reader, error) { return c.newReader(
 
 func (c *Cluster) newReader(from Offsets, fetchWaitMillis int) (*Reader, error) {
 	consumer, err := c.newConsumer(kafka.ConfigMap{
-		"group.id":             c.Name("reader"), // required by the client, and never joined
 		"auto.offset.reset":    "error",
 		"enable.partition.eof": true,
 		"fetch.wait.max.ms":    fetchWaitMillis,
@@ -91,7 +91,9 @@ func (r *Reader) Poll(wait time.Duration, limit Limit) ([]Record, error) {
 	clear(r.batch)
 	r.batch = r.batch[:0]
 	if r.askAgain {
-		wait = min(wait, 10*time.Millisecond)
+		r.lastRecord, wait = time.Now(), min(wait, 10*time.Millisecond)
+	} else if time.Since(r.lastRecord) > time.Second {
+		r.batch = nil // a quiet reader holds no memory
 	}
 	for size, millis := 0, int(wait.Milliseconds()); len(r.batch) < limit.Records && size < limit.Bytes; millis = 0 {
 		switch event := r.consumer.Poll(millis).(type) {

@@ -154,25 +154,3 @@ func retriable(err error) bool {
 	e, _ := errors.AsType[kafka.Error](err)
 	return e.IsRetriable()
 }
-
-// Send writes records outside any transaction, and returns once the brokers have them all.
-func (c *Cluster) Send(ctx context.Context, records ...Record) error {
-	delivered := make(chan kafka.Event, len(records))
-	for i := range records {
-		m := records[i].message()
-		if err := produce(c.producer, &m, delivered); err != nil {
-			return err
-		}
-	}
-	for range records {
-		select {
-		case event := <-delivered:
-			if m, ok := event.(*kafka.Message); ok && m.TopicPartition.Error != nil {
-				return fmt.Errorf("write to topic %s: %w", *m.TopicPartition.Topic, m.TopicPartition.Error)
-			}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
-}

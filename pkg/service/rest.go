@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	restTick = time.Second / 4
-	// A process rests once it has used under a tenth of a core for restAfter, and wakes at a quarter.
+	restTick = time.Second / 2
+	// A process rests once it has used under a tenth of a core for restAfter, and wakes at a fifth.
 	restAfter    = 3 * time.Second
 	restBelow    = restTick / 10
-	wakeAbove    = restTick / 4
+	wakeAbove    = restTick / 5
 	releaseEvery = time.Minute
 )
 

@@ -47,11 +47,11 @@ func TestLossesEndInACorrectSink(t *testing.T) {
 	awaitRight(t, s, "orders was truncated")
 
 	t.Log("a change topic is deleted, with deletes that the joiner has not read")
-	joiner.Stop()
+	joiner.Freeze()
 	s.DB.Exec("DELETE FROM orders WHERE id % 10 = 0")
 	awaitTombstones(t, s, orders, 900+30)
 	s.Servers.DeleteTopic(orders)
-	joiner.Start()
+	joiner.Thaw()
 	awaitRight(t, s, "was deleted: copying")
 
 	t.Log("a view's topic is deleted, with deletes that the sink has not read")
