@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
+	"braid/pkg/arena"
 	"braid/pkg/capture"
 	"braid/pkg/format"
 	"braid/pkg/problem"
@@ -16,24 +17,6 @@ import (
 )
 
 var errMalformed = errors.New("the server sent a malformed replication message")
-
-// arena hands out slices of larger blocks, so that a row costs no allocation of its own. Nothing is reused.
-type arena[T any] struct {
-	free  []T
-	block int
-}
-
-func (a *arena[T]) take(n int) []T {
-	if n > a.block/4 {
-		return make([]T, n)
-	}
-	if n > len(a.free) || a.free == nil {
-		a.free = make([]T, a.block)
-	}
-	taken := a.free[:n:n]
-	a.free = a.free[n:]
-	return taken
-}
 
 type layoutSource interface {
 	layoutOf(context.Context, *pglogrepl.RelationMessage) (*layout, error)
@@ -56,14 +39,14 @@ type decoder struct {
 	seen uint64
 
 	changes []capture.Change
-	bytes   arena[byte]
-	values  arena[row.Value]
+	bytes   arena.Of[byte]
+	values  arena.Of[row.Value]
 }
 
 func newDecoder(at position, catalog layoutSource, began func(uint32)) *decoder {
 	return &decoder{
 		at: at, catalog: catalog, layouts: map[uint32]*layout{}, began: began,
-		bytes: arena[byte]{block: 64 << 10}, values: arena[row.Value]{block: 1024},
+		bytes: arena.Of[byte]{Block: 64 << 10}, values: arena.Of[row.Value]{Block: 1024},
 	}
 }
 
@@ -73,7 +56,7 @@ func (d *decoder) takeChanges() []capture.Change {
 	return taken
 }
 
-func (d *decoder) position() capture.Position { return d.at.appendTo(d.bytes.take(positionSize)[:0]) }
+func (d *decoder) position() capture.Position { return d.at.appendTo(d.bytes.Take(positionSize)[:0]) }
 
 func (d *decoder) add(c capture.Change) {
 	c.Position = d.position()
@@ -215,7 +198,7 @@ func (d *decoder) row(kind byte, in *cursor) {
 	}
 	tag := in.byte()
 	if tag == 'K' || tag == 'O' {
-		c.Before = d.values.take(len(l.columns))
+		c.Before = d.values.Take(len(l.columns))
 		l.readOld(in, c.Before)
 		if kind != 'D' {
 			tag = in.byte()
@@ -228,7 +211,7 @@ func (d *decoder) row(kind byte, in *cursor) {
 		if c.Kind = capture.Update; kind == 'I' {
 			c.Kind = capture.Insert
 		}
-		c.After, c.Unknown = d.values.take(len(l.columns)), l.unknown
+		c.After, c.Unknown = d.values.Take(len(l.columns)), l.unknown
 		l.readNew(in, &c)
 	default:
 		in.failed = true

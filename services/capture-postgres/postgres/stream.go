@@ -186,7 +186,7 @@ func (s *stream) receive() (kind byte, body []byte, err error) {
 	if size < 0 {
 		return 0, nil, errMalformed
 	}
-	kind, body = s.header[0], s.decoder.bytes.take(size)
+	kind, body = s.header[0], s.decoder.bytes.Take(size)
 	if _, err := io.ReadFull(s.in, body); err != nil {
 		return 0, nil, err
 	}
