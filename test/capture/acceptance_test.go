@@ -151,30 +151,37 @@ func TestDeletedTopicsAreFilledAgain(t *testing.T) {
 
 func TestAnotherDatabaseStopsThePipeline(t *testing.T) {
 	eachSource(t, func(f *fixture) {
-		first, other := f.database, sources[f.kind](f.t)
-		f.create("items", 10)
-		f.database = other
-		f.create("items", 2)
-		point := func(db database) {
-			f.capture.Stop()
-			f.capture.SetEnv("BRAID_SECRET_URL=" + db.url)
-			f.capture.Start()
+		if f.lose == nil {
+			f.t.Skip("this source runs it on a private server")
 		}
-		point(first)
-		f.url = "${BRAID_SECRET_URL}"
-		f.start(f.listed("items"))
-
-		point(other)
-		f.awaitProblem("source.identity_changed", "items had 10 rows", "--accept")
-		point(first)
-		f.wait()
-		f.expectHistories("items", map[string]int{"r": 10})
-
-		point(other)
-		f.awaitProblem("source.identity_changed")
-		f.MustBraid("resume", f.Name, "--accept")
-		f.expectEqual("items")
+		anotherDatabase(f, sources[f.kind](f.t))
 	})
+}
+
+func anotherDatabase(f *fixture, other database) {
+	first := f.database
+	f.create("items", 10)
+	f.database = other
+	f.create("items", 2)
+	point := func(db database) {
+		f.capture.Stop()
+		f.capture.SetEnv("BRAID_SECRET_URL=" + db.url)
+		f.capture.Start()
+	}
+	point(first)
+	f.url = "${BRAID_SECRET_URL}"
+	f.start(f.listed("items"))
+
+	point(other)
+	f.awaitProblem("source.identity_changed", "items had 10 rows", "--accept")
+	point(first)
+	f.wait()
+	f.expectHistories("items", map[string]int{"r": 10})
+
+	point(other)
+	f.awaitProblem("source.identity_changed")
+	f.MustBraid("resume", f.Name, "--accept")
+	f.expectEqual("items")
 }
 
 func TestAppendOnlyTableIsCopiedOnceAcrossKills(t *testing.T) {

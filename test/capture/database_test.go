@@ -32,7 +32,7 @@ type database struct {
 	// rows returns each row as the columns' values, joined by "|".
 	rows func(table string, columns []string) []string
 	// lose makes the log forget what has happened to a table, while capture is down. If the shared
-	// server cannot, it is nil, and the source calls lostPosition itself, on a private one.
+	// server cannot, it is nil, and the source calls lostPosition and anotherDatabase itself, on a private one.
 	lose func(table string)
 
 	// try runs a batch as one transaction. It and strings are only for a source with SQL.

@@ -17,6 +17,8 @@ type MySQLDB struct {
 	// URL and Pool connect as the user; AdminURL and Admin as root.
 	URL, AdminURL string
 	Pool, Admin   *sql.DB
+	// ReaderURL connects as NAME_reader, who has only what capture needs.
+	ReaderURL string
 
 	t testing.TB
 }
@@ -30,14 +32,21 @@ func MySQL(t testing.TB) *MySQLDB {
 // MySQL returns a fresh database, which goes with its user when the test ends.
 func (s *Servers) MySQL() *MySQLDB {
 	s.t.Helper()
-	name, password := UniqueName(), rand.Text()
+	return s.MySQLNamed(UniqueName())
+}
+
+// MySQLNamed is MySQL with the name of a database on another server.
+func (s *Servers) MySQLNamed(name string) *MySQLDB {
+	s.t.Helper()
+	password := rand.Text()
 	root := s.mysqlPool(s.MySQLURL)
-	if _, err := root.ExecContext(background, fmt.Sprintf(`CREATE DATABASE %[1]s; CREATE USER %[1]s IDENTIFIED BY '%[2]s';
-		GRANT ALL ON %[1]s.* TO %[1]s; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %[1]s`, name, password)); err != nil {
+	if _, err := root.ExecContext(background, fmt.Sprintf(`CREATE DATABASE %[1]s; CREATE USER %[1]s IDENTIFIED BY '%[2]s', %[1]s_reader IDENTIFIED BY '%[2]s';
+		GRANT ALL ON %[1]s.* TO %[1]s; GRANT SELECT ON %[1]s.* TO %[1]s_reader;
+		GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %[1]s, %[1]s_reader`, name, password)); err != nil {
 		s.t.Fatalf("%v: run 'make test', or 'bin/stack start mysql' first", err)
 	}
 	s.removeLater(func(a stack.Addresses) string { return a.MySQLURL }, func() error {
-		_, err := root.ExecContext(background, fmt.Sprintf("DROP DATABASE IF EXISTS %[1]s; DROP USER IF EXISTS %[1]s", name))
+		_, err := root.ExecContext(background, fmt.Sprintf("DROP DATABASE IF EXISTS %[1]s; DROP USER IF EXISTS %[1]s, %[1]s_reader", name))
 		return err
 	})
 
@@ -47,8 +56,18 @@ func (s *Servers) MySQL() *MySQLDB {
 	db := &MySQLDB{Name: name, AdminURL: address.String(), t: s.t}
 	address.User = url.UserPassword(name, password)
 	db.URL = address.String()
+	address.User = url.UserPassword(name+"_reader", password)
+	db.ReaderURL = address.String()
 	db.Pool, db.Admin = s.mysqlPool(db.URL), s.mysqlPool(db.AdminURL)
 	return db
+}
+
+// RestartMySQL stops the private server, runs meanwhile, and starts it with further options.
+func (s *Servers) RestartMySQL(meanwhile func(), options ...string) {
+	s.t.Helper()
+	s.Server(stack.MySQL).Stop()
+	meanwhile()
+	must(s.t, s.private.MySQLWith(options...).Start(background))
 }
 
 func (s *Servers) mysqlPool(address string) *sql.DB {

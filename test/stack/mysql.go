@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -36,6 +37,26 @@ func OpenMySQL(address string) (*sql.DB, error) {
 		return nil, err
 	}
 	return sql.OpenDB(connector), nil
+}
+
+// MySQLWith returns the stack's MySQL with further options.
+func (s *Stack) MySQLWith(options ...string) *Process {
+	p := s.Process(MySQL)
+	p.argv = append(p.argv, options...)
+	return p
+}
+
+// writeMySQLClient puts a mysql command in a folder that reaches the stack's server with no flags.
+func (s *Stack) writeMySQLClient(dir string) error {
+	options, script := filepath.Join(s.Dir, "mysql.cnf"), filepath.Join(dir, "mysql")
+	// An older stack has a link to the real client here, which must not be written through.
+	if err := os.Remove(script); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return errors.Join(
+		os.WriteFile(options, fmt.Appendf(nil, "[mysql]\nhost=127.0.0.1\nport=%d\nuser=root\npassword=%q\ndatabase=%s\ndefault-character-set=utf8mb4\n",
+			s.Ports[MySQL], s.Password, mysqlDatabase), 0o600),
+		os.WriteFile(script, fmt.Appendf(nil, "#!/bin/sh\nexec %s --defaults-file=%s \"$@\"\n", shellQuote(s.tool("mysql")), shellQuote(options)), 0o700))
 }
 
 func (s *Stack) mysql() *Process {
