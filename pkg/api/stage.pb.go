@@ -780,6 +780,86 @@ func (*RestartResponse) Descriptor() ([]byte, []int) {
 	return file_braid_v1_stage_proto_rawDescGZIP(), []int{10}
 }
 
+type WatchOutdatedRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchOutdatedRequest) Reset() {
+	*x = WatchOutdatedRequest{}
+	mi := &file_braid_v1_stage_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchOutdatedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchOutdatedRequest) ProtoMessage() {}
+
+func (x *WatchOutdatedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_stage_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchOutdatedRequest.ProtoReflect.Descriptor instead.
+func (*WatchOutdatedRequest) Descriptor() ([]byte, []int) {
+	return file_braid_v1_stage_proto_rawDescGZIP(), []int{11}
+}
+
+type WatchOutdatedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pipelines     []string               `protobuf:"bytes,1,rep,name=pipelines,proto3" json:"pipelines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchOutdatedResponse) Reset() {
+	*x = WatchOutdatedResponse{}
+	mi := &file_braid_v1_stage_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchOutdatedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchOutdatedResponse) ProtoMessage() {}
+
+func (x *WatchOutdatedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_stage_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchOutdatedResponse.ProtoReflect.Descriptor instead.
+func (*WatchOutdatedResponse) Descriptor() ([]byte, []int) {
+	return file_braid_v1_stage_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *WatchOutdatedResponse) GetPipelines() []string {
+	if x != nil {
+		return x.Pipelines
+	}
+	return nil
+}
+
 var File_braid_v1_stage_proto protoreflect.FileDescriptor
 
 const file_braid_v1_stage_proto_rawDesc = "" +
@@ -833,7 +913,10 @@ const file_braid_v1_stage_proto_rawDesc = "" +
 	"\fSyncResponse\",\n" +
 	"\x0eRestartRequest\x12\x1a\n" +
 	"\bpipeline\x18\x01 \x01(\tR\bpipeline\"\x11\n" +
-	"\x0fRestartResponse*\xb8\x01\n" +
+	"\x0fRestartResponse\"\x16\n" +
+	"\x14WatchOutdatedRequest\"5\n" +
+	"\x15WatchOutdatedResponse\x12\x1c\n" +
+	"\tpipelines\x18\x01 \x03(\tR\tpipelines*\xb8\x01\n" +
 	"\tUnitState\x12\x1a\n" +
 	"\x16UNIT_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13UNIT_STATE_STARTING\x10\x01\x12\x16\n" +
@@ -847,12 +930,13 @@ const file_braid_v1_stage_proto_rawDesc = "" +
 	"\x15SNAPSHOT_STATE_NEEDED\x10\x01\x12\x1a\n" +
 	"\x16SNAPSHOT_STATE_COPYING\x10\x02\x12\x1b\n" +
 	"\x17SNAPSHOT_STATE_SWEEPING\x10\x03\x12\x17\n" +
-	"\x13SNAPSHOT_STATE_DONE\x10\x042\x85\x02\n" +
+	"\x13SNAPSHOT_STATE_DONE\x10\x042\xd9\x02\n" +
 	"\fStageService\x12D\n" +
 	"\tListUnits\x12\x1a.braid.v1.ListUnitsRequest\x1a\x1b.braid.v1.ListUnitsResponse\x128\n" +
 	"\x05Flush\x12\x16.braid.v1.FlushRequest\x1a\x17.braid.v1.FlushResponse\x125\n" +
 	"\x04Sync\x12\x15.braid.v1.SyncRequest\x1a\x16.braid.v1.SyncResponse\x12>\n" +
-	"\aRestart\x12\x18.braid.v1.RestartRequest\x1a\x19.braid.v1.RestartResponseB\x13Z\x11braid/pkg/api;apib\x06proto3"
+	"\aRestart\x12\x18.braid.v1.RestartRequest\x1a\x19.braid.v1.RestartResponse\x12R\n" +
+	"\rWatchOutdated\x12\x1e.braid.v1.WatchOutdatedRequest\x1a\x1f.braid.v1.WatchOutdatedResponse0\x01B\x13Z\x11braid/pkg/api;apib\x06proto3"
 
 var (
 	file_braid_v1_stage_proto_rawDescOnce sync.Once
@@ -867,7 +951,7 @@ func file_braid_v1_stage_proto_rawDescGZIP() []byte {
 }
 
 var file_braid_v1_stage_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_braid_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_braid_v1_stage_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_braid_v1_stage_proto_goTypes = []any{
 	(UnitState)(0),                // 0: braid.v1.UnitState
 	(SnapshotState)(0),            // 1: braid.v1.SnapshotState
@@ -882,27 +966,31 @@ var file_braid_v1_stage_proto_goTypes = []any{
 	(*SyncResponse)(nil),          // 10: braid.v1.SyncResponse
 	(*RestartRequest)(nil),        // 11: braid.v1.RestartRequest
 	(*RestartResponse)(nil),       // 12: braid.v1.RestartResponse
-	(*Problem)(nil),               // 13: braid.v1.Problem
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*WatchOutdatedRequest)(nil),  // 13: braid.v1.WatchOutdatedRequest
+	(*WatchOutdatedResponse)(nil), // 14: braid.v1.WatchOutdatedResponse
+	(*Problem)(nil),               // 15: braid.v1.Problem
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 }
 var file_braid_v1_stage_proto_depIdxs = []int32{
 	4,  // 0: braid.v1.ListUnitsResponse.units:type_name -> braid.v1.UnitStatus
 	0,  // 1: braid.v1.UnitStatus.state:type_name -> braid.v1.UnitState
-	13, // 2: braid.v1.UnitStatus.problem:type_name -> braid.v1.Problem
+	15, // 2: braid.v1.UnitStatus.problem:type_name -> braid.v1.Problem
 	5,  // 3: braid.v1.UnitStatus.tables:type_name -> braid.v1.TableStatus
 	6,  // 4: braid.v1.UnitStatus.notices:type_name -> braid.v1.Notice
 	1,  // 5: braid.v1.TableStatus.snapshot:type_name -> braid.v1.SnapshotState
-	14, // 6: braid.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	16, // 6: braid.v1.Notice.time:type_name -> google.protobuf.Timestamp
 	2,  // 7: braid.v1.StageService.ListUnits:input_type -> braid.v1.ListUnitsRequest
 	7,  // 8: braid.v1.StageService.Flush:input_type -> braid.v1.FlushRequest
 	9,  // 9: braid.v1.StageService.Sync:input_type -> braid.v1.SyncRequest
 	11, // 10: braid.v1.StageService.Restart:input_type -> braid.v1.RestartRequest
-	3,  // 11: braid.v1.StageService.ListUnits:output_type -> braid.v1.ListUnitsResponse
-	8,  // 12: braid.v1.StageService.Flush:output_type -> braid.v1.FlushResponse
-	10, // 13: braid.v1.StageService.Sync:output_type -> braid.v1.SyncResponse
-	12, // 14: braid.v1.StageService.Restart:output_type -> braid.v1.RestartResponse
-	11, // [11:15] is the sub-list for method output_type
-	7,  // [7:11] is the sub-list for method input_type
+	13, // 11: braid.v1.StageService.WatchOutdated:input_type -> braid.v1.WatchOutdatedRequest
+	3,  // 12: braid.v1.StageService.ListUnits:output_type -> braid.v1.ListUnitsResponse
+	8,  // 13: braid.v1.StageService.Flush:output_type -> braid.v1.FlushResponse
+	10, // 14: braid.v1.StageService.Sync:output_type -> braid.v1.SyncResponse
+	12, // 15: braid.v1.StageService.Restart:output_type -> braid.v1.RestartResponse
+	14, // 16: braid.v1.StageService.WatchOutdated:output_type -> braid.v1.WatchOutdatedResponse
+	12, // [12:17] is the sub-list for method output_type
+	7,  // [7:12] is the sub-list for method input_type
 	7,  // [7:7] is the sub-list for extension type_name
 	7,  // [7:7] is the sub-list for extension extendee
 	0,  // [0:7] is the sub-list for field type_name
@@ -920,7 +1008,7 @@ func file_braid_v1_stage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_v1_stage_proto_rawDesc), len(file_braid_v1_stage_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,10 +19,11 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	StageService_ListUnits_FullMethodName = "/braid.v1.StageService/ListUnits"
-	StageService_Flush_FullMethodName     = "/braid.v1.StageService/Flush"
-	StageService_Sync_FullMethodName      = "/braid.v1.StageService/Sync"
-	StageService_Restart_FullMethodName   = "/braid.v1.StageService/Restart"
+	StageService_ListUnits_FullMethodName     = "/braid.v1.StageService/ListUnits"
+	StageService_Flush_FullMethodName         = "/braid.v1.StageService/Flush"
+	StageService_Sync_FullMethodName          = "/braid.v1.StageService/Sync"
+	StageService_Restart_FullMethodName       = "/braid.v1.StageService/Restart"
+	StageService_WatchOutdated_FullMethodName = "/braid.v1.StageService/WatchOutdated"
 )
 
 // StageServiceClient is the client API for StageService service.
@@ -40,6 +41,9 @@ type StageServiceClient interface {
 	Sync(ctx context.Context, in *SyncRequest, opts ...grpc.CallOption) (*SyncResponse, error)
 	// Starts a pipeline's units afresh, which tries their dead letters again.
 	Restart(ctx context.Context, in *RestartRequest, opts ...grpc.CallOption) (*RestartResponse, error)
+	// Names the pipelines whose stored definitions no longer fit their tables or
+	// this release: at once, and again whenever a unit fails while there are any.
+	WatchOutdated(ctx context.Context, in *WatchOutdatedRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchOutdatedResponse], error)
 }
 
 type stageServiceClient struct {
@@ -90,6 +94,25 @@ func (c *stageServiceClient) Restart(ctx context.Context, in *RestartRequest, op
 	return out, nil
 }
 
+func (c *stageServiceClient) WatchOutdated(ctx context.Context, in *WatchOutdatedRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchOutdatedResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StageService_ServiceDesc.Streams[0], StageService_WatchOutdated_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchOutdatedRequest, WatchOutdatedResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StageService_WatchOutdatedClient = grpc.ServerStreamingClient[WatchOutdatedResponse]
+
 // StageServiceServer is the server API for StageService service.
 // All implementations must embed UnimplementedStageServiceServer
 // for forward compatibility.
@@ -105,6 +128,9 @@ type StageServiceServer interface {
 	Sync(context.Context, *SyncRequest) (*SyncResponse, error)
 	// Starts a pipeline's units afresh, which tries their dead letters again.
 	Restart(context.Context, *RestartRequest) (*RestartResponse, error)
+	// Names the pipelines whose stored definitions no longer fit their tables or
+	// this release: at once, and again whenever a unit fails while there are any.
+	WatchOutdated(*WatchOutdatedRequest, grpc.ServerStreamingServer[WatchOutdatedResponse]) error
 	mustEmbedUnimplementedStageServiceServer()
 }
 
@@ -126,6 +152,9 @@ func (UnimplementedStageServiceServer) Sync(context.Context, *SyncRequest) (*Syn
 }
 func (UnimplementedStageServiceServer) Restart(context.Context, *RestartRequest) (*RestartResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Restart not implemented")
+}
+func (UnimplementedStageServiceServer) WatchOutdated(*WatchOutdatedRequest, grpc.ServerStreamingServer[WatchOutdatedResponse]) error {
+	return status.Error(codes.Unimplemented, "method WatchOutdated not implemented")
 }
 func (UnimplementedStageServiceServer) mustEmbedUnimplementedStageServiceServer() {}
 func (UnimplementedStageServiceServer) testEmbeddedByValue()                      {}
@@ -220,6 +249,17 @@ func _StageService_Restart_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _StageService_WatchOutdated_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchOutdatedRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(StageServiceServer).WatchOutdated(m, &grpc.GenericServerStream[WatchOutdatedRequest, WatchOutdatedResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StageService_WatchOutdatedServer = grpc.ServerStreamingServer[WatchOutdatedResponse]
+
 // StageService_ServiceDesc is the grpc.ServiceDesc for StageService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -244,6 +284,12 @@ var StageService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _StageService_Restart_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "WatchOutdated",
+			Handler:       _StageService_WatchOutdated_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "braid/v1/stage.proto",
 }

@@ -77,7 +77,8 @@ func (b *Box) Hold(l Letter) error {
 
 // TooMany returns the problem of a stage that has MaxLetters, and one more.
 func TooMany(l Letter) error {
-	return problem.New("deadletter.too_many", "%d records have failed already, and so has %s", MaxLetters, l.Stop().What).WithFix("%s", l.Problem.Fix)
+	return problem.New("deadletter.too_many", "%d records have failed already, and so has %s", MaxLetters, l.Stop().What).
+		WithFix("%s; the unit goes on by itself once no more than %d keys fail", l.Problem.Fix, MaxLetters)
 }
 
 // Clear removes the letter with this ID, if there is one. It is cheap enough to call for every good record.

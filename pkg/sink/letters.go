@@ -57,6 +57,9 @@ func (l *lane) park(ctx context.Context, changes []*Change) (err error) {
 	}
 	l.letters.mu.Lock()
 	defer l.letters.mu.Unlock()
+	if err := l.makeRoom(ctx, changes); err != nil {
+		return err
+	}
 	box := l.letters.box
 	for _, c := range changes {
 		if c.fault == nil {

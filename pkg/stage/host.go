@@ -19,8 +19,8 @@ import (
 	"braid/pkg/spec"
 )
 
-// inspectEvery is how often topics are checked and rates read.
-const inspectEvery = 2 * time.Second
+// Rates are read and topics checked this often. While nothing is written, topics are checked only every so many times.
+const inspectEvery, idleInspections = 2 * time.Second, 3
 
 type unitKey struct{ pipeline, unit string }
 
@@ -36,6 +36,8 @@ type Host struct {
 
 	mu      sync.Mutex
 	runners map[unitKey]*runner
+	// failed is notified each time that a unit fails.
+	failed bus.Signal
 }
 
 // NewHost registers StageService with the service. Run does the work.
@@ -47,16 +49,7 @@ func NewHost(s *service.Service, engine Engine) *Host {
 
 // Run keeps the units running until ctx ends, and returns once they have stopped.
 func (h *Host) Run(ctx context.Context) error {
-	go func() {
-		for bus.Sleep(ctx, inspectEvery) == nil {
-			if err := h.inspect(ctx, h.list("")); err != nil && ctx.Err() == nil {
-				service.LogError("cannot check topics", err)
-			}
-			for _, r := range h.list("") {
-				r.update(func() { r.meter.read(r.records.Load()) })
-			}
-		}
-	}()
+	go h.keepInspecting(ctx)
 	err := h.service.Catalog.Until(ctx, func() bool {
 		h.reconcile()
 		return false
@@ -66,6 +59,24 @@ func (h *Host) Run(ctx context.Context) error {
 	h.closed = true
 	h.stop(h.list(""))
 	return err
+}
+
+func (h *Host) keepInspecting(ctx context.Context) {
+	for turn := 1; bus.Sleep(ctx, inspectEvery) == nil; turn++ {
+		runners, due := h.list(""), turn%idleInspections == 0
+		for _, r := range runners {
+			r.mu.Lock()
+			r.meter.read(r.records.Load())
+			due = due || r.meter.perSecond > 0 || r.fault != nil
+			r.mu.Unlock()
+		}
+		if !due {
+			continue
+		}
+		if err := h.inspect(ctx, runners); err != nil && ctx.Err() == nil {
+			service.LogError("cannot check topics", err)
+		}
+	}
 }
 
 // Do calls f with the worker that runs this replica's share of a unit, as the
@@ -142,10 +153,16 @@ func (h *Host) reconcile() {
 	if h.closed || h.seen != nil && slices.Equal(pipelines, h.seen) {
 		return
 	}
+	// Only the pipelines that have changed are gone over.
+	same := map[string]bool{}
+	for _, d := range pipelines {
+		i, found := slices.BinarySearchFunc(h.seen, d.Name, func(was *catalog.Definition, name string) int { return strings.Compare(was.Name, name) })
+		same[d.Name] = found && h.seen[i] == d
+	}
 	h.seen = pipelines
 	wanted := map[unitKey]*runner{}
 	for _, d := range pipelines {
-		if d.State == spec.Running {
+		if d.State == spec.Running && !same[d.Name] {
 			for _, u := range h.engine.Units(&d.Pipeline) {
 				wanted[unitKey{d.Name, u.Name}] = h.newRunner(&d.Pipeline, u)
 			}
@@ -153,7 +170,7 @@ func (h *Host) reconcile() {
 	}
 	h.stop(slices.DeleteFunc(h.list(""), func(r *runner) bool {
 		key := unitKey{r.pipeline.Name, r.unit.Name}
-		unchanged := wanted[key] != nil && wanted[key].config == r.config
+		unchanged := same[key.pipeline] || wanted[key] != nil && wanted[key].config == r.config
 		if unchanged {
 			delete(wanted, key)
 		}
@@ -185,7 +202,7 @@ func (h *Host) newRunner(p *spec.Pipeline, u Unit) *runner {
 	}
 	return &runner{
 		service: h.service, pipeline: p, unit: u, config: string(config), dir: h.cacheDir(p, u.Unit),
-		stopped: make(chan struct{}), hurry: make(chan struct{}, 1),
+		stopped: make(chan struct{}), hurry: make(chan struct{}, 1), failed: &h.failed,
 	}
 }
 

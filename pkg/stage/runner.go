@@ -41,6 +41,8 @@ type runner struct {
 	hurry   chan struct{}
 	records atomic.Int64
 	changed bus.Signal
+	// failed is the host's.
+	failed *bus.Signal
 
 	mu      sync.Mutex
 	topics  map[string]bus.TopicInfo
@@ -81,6 +83,15 @@ func (r *runner) setFault(err error) {
 			r.workerFault = false
 		}
 	})
+	if err != nil {
+		r.failed.Notify()
+	}
+}
+
+func (r *runner) outdated() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return Outdated(r.fault)
 }
 
 func (r *runner) notice(format string, args ...any) {
@@ -134,7 +145,7 @@ func (r *runner) awaitTopics(ctx context.Context) (map[string]bus.TopicInfo, err
 		if time.Since(began) > longestWait {
 			return nil, fmt.Errorf("topic %s does not exist yet", names[missing])
 		}
-		if err := bus.Sleep(ctx, firstRetry/4); err != nil {
+		if err := bus.Sleep(ctx, max(5*time.Millisecond, time.Since(began)/10)); err != nil {
 			return nil, err
 		}
 	}

@@ -1,7 +1,9 @@
 package stage
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 
 	"braid/pkg/api"
@@ -38,6 +40,23 @@ func (s *server) Flush(ctx context.Context, request *api.FlushRequest) (*api.Flu
 
 func (s *server) Sync(ctx context.Context, _ *api.SyncRequest) (*api.SyncResponse, error) {
 	return &api.SyncResponse{}, s.host.sync(ctx)
+}
+
+func (s *server) WatchOutdated(_ *api.WatchOutdatedRequest, stream api.StageService_WatchOutdatedServer) error {
+	var err error
+	ended := s.host.failed.Until(stream.Context(), func() bool {
+		var names []string
+		for _, r := range s.host.list("") {
+			if r.outdated() {
+				names = append(names, r.pipeline.Name)
+			}
+		}
+		if len(names) > 0 {
+			err = stream.Send(&api.WatchOutdatedResponse{Pipelines: slices.Compact(names)})
+		}
+		return err != nil
+	})
+	return cmp.Or(err, ended)
 }
 
 func (s *server) Restart(_ context.Context, request *api.RestartRequest) (*api.RestartResponse, error) {

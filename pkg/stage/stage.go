@@ -13,6 +13,7 @@ import (
 
 	"braid/pkg/api"
 	"braid/pkg/bus"
+	"braid/pkg/problem"
 	"braid/pkg/service"
 	"braid/pkg/spec"
 )
@@ -82,6 +83,12 @@ func (t *Task) SetDeadLetters(n int) { t.deadLetters.Store(int64(n)) }
 
 // Notice logs a recovery that the worker made by itself, and shows it in status.
 func (t *Task) Notice(format string, args ...any) { t.runner.notice(format, args...) }
+
+// Outdated reports whether a unit's error says that control must resolve its pipeline again.
+func Outdated(err error) bool {
+	p := problem.As(err)
+	return p != nil && (p.Code == "source.schema_changed" || p.Code == "view.replan")
+}
 
 // TopicOf returns how to make one of a pipeline's topics.
 func TopicOf(t spec.Topic) bus.Topic {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
 	"braid/pkg/api"
@@ -17,6 +18,9 @@ import (
 	"braid/pkg/spec"
 	"braid/services/control/transition"
 )
+
+// forgetAtOnce bounds the topics whose schemas are being removed.
+const forgetAtOnce = 32
 
 // cleanUp does a pipeline's chores, and returns why any of them failed. Those are kept for later, unless abandoned.
 func (c *Coordinator) cleanUp(ctx context.Context, name string, abandon bool) (left problem.List, err error) {
@@ -120,13 +124,14 @@ func (c *Coordinator) removeFromKafka(ctx context.Context, p *spec.Pipeline, cho
 	if err := c.Cluster.DeleteTopics(ctx, chore.Topics...); err != nil {
 		return err
 	}
+	var forgetting errgroup.Group
+	forgetting.SetLimit(forgetAtOnce)
+	forgetting.Go(func() error { return c.Catalog.ForgetLoads(ctx, chore.Topics...) })
 	for _, topic := range chore.Topics {
-		if err := c.Catalog.ForgetLoads(ctx, topic); err != nil {
-			return err
-		}
-		if err := c.Registry.Forget(ctx, topic); err != nil {
-			return err
-		}
+		forgetting.Go(func() error { return c.Registry.Forget(ctx, topic) })
+	}
+	if err := forgetting.Wait(); err != nil {
+		return err
 	}
 	if p.State == spec.Deleting {
 		return nil

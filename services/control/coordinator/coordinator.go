@@ -12,7 +12,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -51,8 +50,6 @@ type Coordinator struct {
 	letters sync.Map
 	// unfinished holds, by pipeline ID, why the last clean-up failed.
 	unfinished sync.Map
-	// waiting counts the calls of Wait, for whose sake the supervisor looks more often.
-	waiting atomic.Int32
 }
 
 // New returns the coordinator of a service.

@@ -40,7 +40,7 @@ func (c *Coordinator) Explain(ctx context.Context, request *api.ExplainRequest) 
 	return response, nil
 }
 
-func explain(p *spec.Pipeline, v spec.View, answers survey) (*api.ViewPlan, error) {
+func explain(p *spec.Pipeline, v spec.View, answers *survey) (*api.ViewPlan, error) {
 	t := v.Topic()
 	explained := &api.ViewPlan{
 		Name: v.Name, Topic: t.Name, Stream: t.Stream, Broken: api.NewProblem(v.Broken),
@@ -54,7 +54,7 @@ func explain(p *spec.Pipeline, v spec.View, answers survey) (*api.ViewPlan, erro
 		return nil, err
 	}
 	for i, stage := range planned.Stages {
-		summary, _ := summarize(p, v.Unit(i), answers)
+		summary, _ := answers.summarize(p.Name, v.Unit(i))
 		shown := &api.StagePlan{Unit: summary.Unit, Steps: stage.Describe, StateBytes: summary.StateBytes}
 		for j, in := range stage.Inputs {
 			topic := v.Stages[i].Inputs[j]

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"braid/pkg/api"
+	"braid/pkg/bus"
 	"braid/pkg/catalog"
 	"braid/pkg/service"
 	"braid/pkg/spec"
@@ -22,18 +22,12 @@ import (
 )
 
 const (
-	idleEvery = time.Second
-	// The supervisor looks more often while someone waits, and for a while after any change.
-	eagerEvery, eagerFor = 100 * time.Millisecond, 5 * time.Second
+	// busyEvery is how often the supervisor looks while any pipeline needs it to. Otherwise it waits for a change.
+	busyEvery = time.Second
 	// retryEvery paces clean-ups that fail, and looks at whether a broken view fits again.
 	retryEvery  = 5 * time.Second
 	retireAfter = time.Minute
 )
-
-// asksForRefresh reports whether a unit's problem is that the stored spec is out of date.
-func asksForRefresh(code string) bool {
-	return code == "source.schema_changed" || code == "view.replan"
-}
 
 // supervisor runs jobs in the background, so that a slow one holds up no other.
 type supervisor struct {
@@ -41,6 +35,8 @@ type supervisor struct {
 	running sync.WaitGroup
 	// silent says since when each replica has not answered. One job alone uses it.
 	silent map[catalog.Member]time.Time
+	// needy says whether each stored pipeline has a clean-up to finish, or stands still in part.
+	needy map[*catalog.Definition]bool
 
 	mu sync.Mutex
 	// due says when each job may next start. While one runs, that is never.
@@ -51,16 +47,13 @@ type supervisor struct {
 func (c *Coordinator) Supervise(ctx context.Context) error {
 	s := &supervisor{Coordinator: c, due: map[string]time.Time{}}
 	defer s.running.Wait()
-	for lastChange := time.Now(); ; {
-		changed := c.Catalog.Changed()
-		s.look(ctx)
-		pause := idleEvery
-		if c.waiting.Load() > 0 || time.Since(lastChange) < eagerFor {
-			pause = eagerEvery
+	for {
+		changed, pause := c.Catalog.Changed(), retireAfter/4
+		if s.look(ctx) {
+			pause = busyEvery
 		}
 		select {
 		case <-changed:
-			lastChange = time.Now()
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return nil
@@ -88,19 +81,27 @@ func (s *supervisor) start(ctx context.Context, job string, rest time.Duration, 
 	})
 }
 
-func (s *supervisor) look(ctx context.Context) {
-	all, followed := []string{spec.Control}, []string{}
+// look starts the jobs that are due, and reports whether any pipeline needs looking after.
+func (s *supervisor) look(ctx context.Context) (busy bool) {
+	all, needy := []string{spec.Control}, map[*catalog.Definition]bool{}
 	for _, d := range s.Catalog.Pipelines() {
-		if all = append(all, services(d.Units())...); d.State == spec.Running {
-			withoutSinks := spec.Pipeline{Sources: d.Sources, Views: d.Views}
-			followed = append(followed, services(withoutSinks.Units())...)
+		all = append(all, services(d.Units())...)
+		needs, known := s.needy[d]
+		if !known {
+			record, err := transition.Read(d)
+			needs = err != nil || len(record.Chores) > 0 || len(standstills(record)) > 0
 		}
-		s.start(ctx, "look after pipeline "+d.Name, retryEvery, func() error { return s.lookAfter(ctx, d) })
+		if needy[d] = needs; needs {
+			busy = true
+			s.start(ctx, "look after pipeline "+d.Name, retryEvery, func() error { return s.lookAfter(ctx, d) })
+		}
 	}
-	for _, m := range s.fleet.Members(followed...) {
-		s.start(ctx, "follow "+m.Address, eagerEvery/2, func() error { return s.follow(ctx, m) })
+	s.needy = needy
+	for _, m := range s.fleet.Members(all[1:]...) {
+		s.start(ctx, "follow "+m.Service+" at "+m.Address, 0, func() error { return s.follow(ctx, m) })
 	}
 	s.start(ctx, "retire dead replicas", retireAfter/6, func() error { return s.retire(ctx, all) })
+	return busy
 }
 
 // lookAfter finishes a pipeline's clean-ups, and mends what stands still for want of a table or column.
@@ -119,21 +120,22 @@ func (s *supervisor) lookAfter(ctx context.Context, d *catalog.Definition) error
 	return err
 }
 
-// follow gives the sources and views of one replica what they ask for.
+// follow resolves again each pipeline that a replica finds outdated, for as long as that replica is listed.
 func (s *supervisor) follow(ctx context.Context, m catalog.Member) error {
-	only := []catalog.Member{m}
-	for _, u := range fleet.All(ctx, s.fleet, only, replicaPatience, fleet.ListUnits(""), nil)[0].Value {
-		if asksForRefresh(u.Problem.GetCode()) {
-			s.start(ctx, "follow the tables of pipeline "+u.Pipeline, idleEvery, func() error { return s.refresh(ctx, u.Pipeline) })
-		}
-		for _, t := range u.Tables {
-			if t.Snapshot != api.SnapshotState_SNAPSHOT_STATE_NEEDED {
-				continue
+	for s.Catalog.Lists(m) {
+		// The call ends when the replica does, which status shows and retire deals with.
+		fleet.Ask(ctx, s.fleet, m, func(call context.Context, conn *grpc.ClientConn) (response *api.WatchOutdatedResponse, err error) {
+			stream, err := api.NewStageServiceClient(conn).WatchOutdated(call, &api.WatchOutdatedRequest{})
+			for err == nil {
+				response, err = stream.Recv()
+				for _, name := range response.GetPipelines() {
+					s.start(ctx, "follow the tables of pipeline "+name, busyEvery, func() error { return s.refresh(ctx, name) })
+				}
 			}
-			request := &api.StartSnapshotRequest{Pipeline: u.Pipeline, Source: strings.TrimPrefix(u.Unit, "source."), Table: t.Table, IfNeeded: true}
-			s.start(ctx, "start copying "+u.Pipeline+"."+request.Source+"."+t.Table+" at "+m.Address, eagerEvery, func() error {
-				return fleet.All(ctx, s.fleet, only, databasePatience, startSnapshot(request), nil)[0].Err
-			})
+			return nil, err
+		})
+		if err := bus.Sleep(ctx, busyEvery); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -17,6 +17,7 @@ import (
 	"braid/pkg/catalog"
 	"braid/pkg/problem"
 	"braid/pkg/spec"
+	"braid/pkg/stage"
 	"braid/services/control/fleet"
 )
 
@@ -31,8 +32,6 @@ func (c *Coordinator) Wait(ctx context.Context, request *api.WaitRequest) (*api.
 }
 
 func (c *Coordinator) wait(ctx context.Context, name string, timeout time.Duration) error {
-	c.waiting.Add(1)
-	defer c.waiting.Add(-1)
 	limited := ctx
 	if timeout > 0 {
 		var cancel context.CancelFunc
@@ -113,19 +112,7 @@ func (f *flush) run(ctx context.Context, d *catalog.Definition) error {
 		cancel(cmp.Or(f.Catalog.Until(ctx, func() bool { return f.Catalog.Pipeline(d.Name) != d }), errOvertaken))
 	}()
 
-	for _, u := range d.Units() {
-		f.units = append(f.units, &unitFlush{Unit: u, done: make(chan struct{})})
-	}
-	for _, s := range d.Sources {
-		for _, t := range s.Tables {
-			f.order(s.Unit(), d.Readers(t.Topic.Name))
-		}
-	}
-	for _, v := range d.Views {
-		for i, s := range v.Stages {
-			f.order(v.Unit(i), d.Readers(s.Output.Name))
-		}
-	}
+	f.order(&d.Pipeline)
 	group, running := errgroup.WithContext(ctx)
 	for _, u := range f.units {
 		group.Go(func() error { return f.unit(running, d.Name, u) })
@@ -141,13 +128,34 @@ func (f *flush) run(ctx context.Context, d *catalog.Definition) error {
 	return cmp.Or(err, parked(d.Name, letters).Err())
 }
 
-// order makes readers wait for their writer, if that is a unit.
-func (f *flush) order(writer spec.Unit, readers []spec.Unit) {
-	i := slices.IndexFunc(f.units, func(u *unitFlush) bool { return u.Unit == writer })
-	for _, u := range f.units {
-		if i >= 0 && slices.Contains(readers, u.Unit) {
-			u.after = append(u.after, f.units[i])
+// order lists the units, each to wait for those that write what it reads.
+func (f *flush) order(p *spec.Pipeline) {
+	writers := map[string]*unitFlush{}
+	add := func(unit spec.Unit, reads ...string) *unitFlush {
+		u := &unitFlush{Unit: unit, done: make(chan struct{})}
+		for _, topic := range reads {
+			if writer := writers[topic]; writer != nil {
+				u.after = append(u.after, writer)
+			}
 		}
+		f.units = append(f.units, u)
+		return u
+	}
+	for _, s := range p.Sources {
+		if s.Kind != spec.Kafka {
+			u := add(s.Unit())
+			for _, t := range s.Tables {
+				writers[t.Topic.Name] = u
+			}
+		}
+	}
+	for _, v := range p.Views {
+		for i, s := range v.Stages {
+			writers[s.Output.Name] = add(v.Unit(i), s.Inputs...)
+		}
+	}
+	for _, s := range p.Sinks {
+		add(s.Unit(), s.From)
 	}
 }
 
@@ -177,7 +185,7 @@ func (f *flush) unit(ctx context.Context, pipeline string, u *unitFlush) error {
 				u.refusal = a.Err
 			}
 			return false, nil
-		case asksForRefresh(p.Code):
+		case stage.Outdated(p):
 			if changedAt = cmp.Or(changedAt, time.Now()); time.Since(changedAt) < schemaPatience {
 				return false, f.refresh(ctx, pipeline)
 			}
@@ -207,7 +215,7 @@ func (f *flush) timedOut(ctx context.Context, name string, timeout time.Duration
 		return p
 	}
 	u := f.units[i]
-	summary, cause := summarize(&d.Pipeline, u.Unit, f.survey(ctx, d))
+	summary, cause := f.survey(ctx, d).summarize(d.Name, u.Unit)
 	why := progress(summary)
 	if cause != nil {
 		why, p.Fix = cause.What, cmp.Or(cause.Fix, p.Fix)

@@ -47,7 +47,8 @@ type Answer[T any] struct {
 	Err    error
 }
 
-func ask[T any](ctx context.Context, f *Fleet, m catalog.Member, call Call[T]) Answer[T] {
+// Ask calls one replica.
+func Ask[T any](ctx context.Context, f *Fleet, m catalog.Member, call Call[T]) Answer[T] {
 	a := Answer[T]{Member: m}
 	f.mu.Lock()
 	conn := f.conns[m.Address]
@@ -113,7 +114,7 @@ func Any[T any](ctx context.Context, f *Fleet, service string, call Call[T]) (T,
 		if asked < len(members) {
 			m := members[asked]
 			asked, open = asked+1, open+1
-			go func() { answers <- ask(ctx, f, m, call) }()
+			go func() { answers <- Ask(ctx, f, m, call) }()
 		}
 		select {
 		case failed = <-answers:
@@ -136,7 +137,7 @@ func All[T any](ctx context.Context, f *Fleet, members []catalog.Member, patienc
 	defer cancel()
 	arriving := make(chan Answer[T], len(members))
 	for _, m := range members {
-		go func() { arriving <- ask(ctx, f, m, call) }()
+		go func() { arriving <- Ask(ctx, f, m, call) }()
 	}
 	var answers []Answer[T]
 	for range members {
@@ -160,7 +161,7 @@ func Insist[T any](ctx context.Context, f *Fleet, service string, call Call[T], 
 				busy[m] = true
 				go func() {
 					select {
-					case answers <- ask(ctx, f, m, call):
+					case answers <- Ask(ctx, f, m, call):
 					case <-ctx.Done():
 					}
 				}()

@@ -24,7 +24,7 @@ func (v *run) scope() (exams []*exam, err error) {
 				return
 			}
 		}
-		if r.topic.Stream || len(r.topic.Schema.Key) == 0 {
+		if !r.topic.Keyed() {
 			streams[r.topic.Name] = r.name()
 		}
 	}
@@ -58,11 +58,25 @@ func (v *run) scope() (exams []*exam, err error) {
 		exams = append(exams, e)
 		e.relation.upstream(needed)
 	}
+	// read has the topics whose damage would show in a later comparison.
+	read := map[*relation]bool{}
+	for _, r := range v.relations {
+		for _, in := range r.inputs {
+			read[in] = true
+		}
+	}
 	for _, s := range p.Sinks {
-		consider(v.sinkExam(s))
+		e := v.sinkExam(s)
+		if streams[s.From] == "" && s.Appends(e.relation.topic) {
+			why := "it is appended to, so it holds a history and not the rows as they are now"
+			v.report.Unverified = append(v.report.Unverified, &api.Unverified{Copy: e.name, Why: why})
+			continue
+		}
+		read[e.relation] = true
+		consider(e)
 	}
 	for _, r := range v.relations {
-		if !r.topic.Foreign && len(p.Readers(r.topic.Name)) == 0 {
+		if !r.topic.Foreign && !read[r] {
 			consider(v.topicExam(r))
 		}
 	}
