@@ -20,10 +20,11 @@ type Limit struct{ Records, Bytes int }
 
 // Reader reads chosen partitions from chosen offsets. It serves one goroutine.
 type Reader struct {
-	cluster  *Cluster
-	consumer *kafka.Consumer
-	position Offsets
-	batch    []Record
+	cluster         *Cluster
+	consumer        *kafka.Consumer
+	fetchWaitMillis int
+	position        Offsets
+	batch           []Record
 	// askAgain is set while a transaction marker may still follow the last record.
 	askAgain   bool
 	lastRecord time.Time
@@ -33,10 +34,21 @@ type Reader struct {
 func (c *Cluster) NewReader(from Offsets) (*Reader, error) { return c.newReader(from, 100) }
 
 func (c *Cluster) newReader(from Offsets, fetchWaitMillis int) (*Reader, error) {
+	r := &Reader{cluster: c, fetchWaitMillis: fetchWaitMillis, position: Offsets{}}
+	maps.Copy(r.position, from)
+	if err := r.connect(); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// connect gives the reader a new client, at its position.
+func (r *Reader) connect() error {
+	c := r.cluster
 	consumer, err := c.newConsumer(kafka.ConfigMap{
 		"auto.offset.reset":    "error",
 		"enable.partition.eof": true,
-		"fetch.wait.max.ms":    fetchWaitMillis,
+		"fetch.wait.max.ms":    r.fetchWaitMillis,
 		// Prefetched records live in C memory, at some 300 bytes each.
 		"fetch.queue.backoff.ms":     5,
 		"fetch.error.backoff.ms":     50,
@@ -46,26 +58,13 @@ func (c *Cluster) newReader(from Offsets, fetchWaitMillis int) (*Reader, error) 
 		"queued.max.messages.kbytes": 8 << 10,
 	})
 	if err != nil {
-		return nil, err
-	}
-	r := &Reader{cluster: c, consumer: consumer, position: Offsets{}}
-	if err := r.Add(from); err != nil {
-		r.Close()
-		return nil, err
-	}
-	return r, nil
-}
-
-// Add starts reading more partitions.
-func (r *Reader) Add(from Offsets) error {
-	if len(from) == 0 {
-		return nil
+		return err
 	}
 	// A client that has yet to learn a partition's leader takes half a second to find its start, so it is told if that is quick.
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second/2)
 	defer cancel()
-	starts, _ := r.cluster.Starts(ctx, slices.DeleteFunc(from.Partitions(), func(p Partition) bool { return from[p] != 0 })...)
-	list := from.list()
+	starts, _ := c.Starts(ctx, slices.DeleteFunc(r.position.Partitions(), func(p Partition) bool { return r.position[p] != 0 })...)
+	list := r.position.list()
 	for i := range list {
 		if start, known := starts[partitionOf(list[i])]; known {
 			list[i].Offset = kafka.Offset(start)
@@ -73,8 +72,24 @@ func (r *Reader) Add(from Offsets) error {
 			list[i].Offset = kafka.OffsetBeginning
 		}
 	}
+	if err := consumer.Assign(list); err != nil {
+		go consumer.Close()
+		return err
+	}
+	if r.consumer != nil {
+		r.Close()
+	}
+	r.consumer = consumer
+	return nil
+}
+
+// Add starts reading more partitions. It takes a new client, as one that is running looks for new topics only once a second.
+func (r *Reader) Add(from Offsets) error {
+	if len(from) == 0 {
+		return nil
+	}
 	maps.Copy(r.position, from)
-	return r.consumer.IncrementalAssign(list)
+	return r.connect()
 }
 
 // Close releases the reader, without waiting for the broker.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"braid/pkg/problem"
+	"braid/pkg/store"
 )
 
 // budget bounds each use of memory that would grow with the data.
@@ -31,7 +32,8 @@ type disk struct {
 	// pending counts the bytes that wait in the shelves, and spare is room for them that none is using.
 	pending int
 	spare   []byte
-	sorter  sorter
+	// order is scratch space for sorting.
+	order []uint32
 
 	seeker  pileReader
 	index   map[blockID][]byte
@@ -115,13 +117,38 @@ func (s *shelf) spill() {
 	if len(s.pending) == 0 {
 		return
 	}
-	if p := d.writePile(func(add func(key, value []byte)) { d.sorter.sort(s.pending, add) }); p != nil {
+	if p := d.writePile(func(add func(key, value []byte)) { d.sort(s.pending, add) }); p != nil {
 		s.piles = append(s.piles, p)
 	}
 	if cap(s.pending) > cap(d.spare) && cap(s.pending) <= 2*d.budget.pending {
 		d.spare = s.pending[:0]
 	}
 	d.pending, s.pending = d.pending-len(s.pending), nil
+}
+
+// sort passes each key among some entries to add, in order, with its last value.
+func (d *disk) sort(entries []byte, add func(key, value []byte)) {
+	d.order = d.order[:0]
+	var last []byte
+	ordered := true
+	for rest := entries; len(rest) > 0; {
+		d.order = append(d.order, uint32(len(entries)-len(rest)))
+		var key []byte
+		key, _, rest = cutPair(rest)
+		ordered, last = ordered && bytes.Compare(last, key) <= 0, key
+	}
+	keyAt := func(offset uint32) []byte {
+		key, _ := cut(entries[offset:])
+		return key
+	}
+	if !ordered {
+		store.SortByKey(d.order, keyAt)
+	}
+	for i, offset := range d.order {
+		if key, value, _ := cutPair(entries[offset:]); i+1 == len(d.order) || !bytes.Equal(keyAt(d.order[i+1]), key) {
+			add(key, value)
+		}
+	}
 }
 
 // combine makes one pile of s.piles[from:to].
