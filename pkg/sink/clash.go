@@ -21,7 +21,11 @@ const (
 	clashPatience = 5 * time.Second
 )
 
-func isClash(l *deadletter.Letter) bool { return l.Problem.Code == Clash }
+// Dangling is the code of a Reject that would break a foreign key. The row at
+// its other end may yet come or go, so these are tried again as clashes are.
+const Dangling = "sink.reference"
+
+func isClash(l *deadletter.Letter) bool { return l.Problem.Code == Clash || l.Problem.Code == Dangling }
 
 // keepSettlingClashes tries the clashes soon after each new one, then less and less often.
 func (s *session) keepSettlingClashes(ctx context.Context) error {
@@ -89,7 +93,7 @@ func (s *session) clashingRows(ctx context.Context) (map[string]bool, error) {
 	letters, err := deadletter.List(ctx, s.task.Cluster, s.task.Pipeline.DeadLetterTopic(s.owner.Prefix))
 	ids, t := map[string]bool{}, s.newTranslator()
 	for _, letter := range letters {
-		if err == nil && s.reads(letter) && isClash(letter) {
+		if err == nil && s.reads(letter) && letter.Problem.Code == Clash {
 			c := Change{identity: letter.ID, record: bus.Record{Key: letter.RecordKey}}
 			if err = t.identify(ctx, &c); c.ID != nil {
 				ids[string(c.ID)] = true
