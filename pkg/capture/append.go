@@ -84,10 +84,10 @@ func (s *session) copyKeyless(t *table, sp *span) (err error) {
 		return fmt.Errorf("copy %s: %w", t.name, err)
 	}
 	t.Snapshot.Cut, t.Copied, s.stateChanged = view.Mark(), 0, true
-	c := newChunk()
+	c := t.newChunk()
 	send := func(rest Range) {
 		full := c
-		c = newChunk()
+		c = t.newChunk()
 		s.post(func() error {
 			if t.run != r {
 				return nil

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"braid/pkg/bus"
 	"braid/pkg/deadletter"
 	"braid/pkg/format"
 	"braid/pkg/problem"
@@ -20,23 +21,31 @@ const (
 
 // chunk is records that were encoded beside the loop.
 type chunk struct {
-	// data has each record's key and then its value.
-	data    []byte
-	sizes   []recordSize
+	data []byte
+	// records has a list for each partition. The Kafka client goes over a partition's
+	// records several times, which is much quicker if it has copied them one after another.
+	records [][]recordPlace
 	letters []deadletter.Letter
 	// rows and bytes count the letters too.
 	rows, bytes int
 	source      format.Source
 }
 
-// recordSize has a value of -1 for a tombstone.
-type recordSize struct{ key, value int32 }
+// recordPlace says where in a chunk's data a record's key starts, and its value, and where that ends.
+type recordPlace struct {
+	key, value, end int32
+	tombstone       bool
+}
 
 var chunks = sync.Pool{New: func() any { return new(chunk) }}
 
-func newChunk() *chunk {
+func (t *table) newChunk() *chunk {
 	c := chunks.Get().(*chunk)
-	*c = chunk{data: c.data[:0], sizes: c.sizes[:0], source: format.Source{Nanos: time.Now().UnixNano()}}
+	records := slices.Grow(c.records[:0], t.info.Partitions)[:t.info.Partitions]
+	for i := range records {
+		records[i] = records[i][:0]
+	}
+	*c = chunk{data: c.data[:0], records: records, source: format.Source{Nanos: time.Now().UnixNano()}}
 	return c
 }
 
@@ -49,15 +58,13 @@ func (c *chunk) release() {
 func (c *chunk) isFull() bool { return c.bytes >= chunkBytes }
 
 func (c *chunk) add(key, value []byte) {
-	size := recordSize{int32(len(key)), int32(len(value))}
-	if value == nil {
-		size.value = -1
-	}
+	at, partition := int32(len(c.data)), bus.PartitionOf(key, len(c.records))
+	c.records[partition] = append(c.records[partition], recordPlace{at, at + int32(len(key)), at + int32(len(key)+len(value)), value == nil})
 	// A chunk that is not tiny gets its whole buffer at once, since growing it by steps leaves several times its size as garbage.
 	if len(c.data) > chunkBytes/32 && cap(c.data) < chunkBytes {
 		c.data = slices.Grow(c.data, chunkBytes+chunkBytes/16-len(c.data))
 	}
-	c.data, c.sizes = append(append(c.data, key...), value...), append(c.sizes, size)
+	c.data = append(append(c.data, key...), value...)
 	c.bytes += len(key) + len(value)
 }
 
@@ -82,22 +89,23 @@ func (c *chunk) addRow(e *encoder, r row.Row, bad *problem.Error) error {
 // writeChunk writes those of a chunk's records, and parks those of its letters, whose keys are wanted.
 func (s *session) writeChunk(t *table, c *chunk, wanted func(key []byte) (bool, error)) error {
 	defer c.release()
-	data := c.data
-	for _, size := range c.sizes {
-		var key, value []byte
-		if size.key > 0 {
-			key, data = data[:size.key], data[size.key:]
-		}
-		if size.value >= 0 {
-			value, data = data[:size.value], data[size.value:]
-		}
-		write, err := wanted(key)
-		if write {
-			s.mend(t, key)
-			err = s.write(t, key, value, "")
-		}
-		if err != nil {
-			return err
+	for _, records := range c.records {
+		for _, at := range records {
+			var key, value []byte
+			if at.key < at.value {
+				key = c.data[at.key:at.value]
+			}
+			if !at.tombstone {
+				value = c.data[at.value:at.end]
+			}
+			write, err := wanted(key)
+			if write {
+				s.mend(t, key)
+				err = s.write(t, key, value, "")
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	for _, l := range c.letters {

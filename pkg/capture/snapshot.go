@@ -220,7 +220,7 @@ func (s *session) readSpans(t *table) error {
 }
 
 func (s *session) readChunk(t *table, sp *span, from Range, limit int) {
-	r, w, c := t.run, t.watch(), newChunk()
+	r, w, c := t.run, t.watch(), t.newChunk()
 	var rest Range
 	s.spawn(func() (err error) {
 		var failed error

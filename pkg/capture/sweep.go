@@ -124,10 +124,10 @@ func (w *sweep) scan(each func(key, age []byte) error) error {
 
 func (w *sweep) deleteStale(e *encoder) error {
 	t := w.table
-	keys, c := t.newDecoder(), newChunk()
+	keys, c := t.newDecoder(), t.newChunk()
 	send := func() {
 		full := c
-		c = newChunk()
+		c = t.newChunk()
 		w.post(func() error {
 			if t.run != w.run {
 				return nil
@@ -156,7 +156,7 @@ func (w *sweep) deleteStale(e *encoder) error {
 		if err == nil && e.value != nil {
 			c.add(key, e.value)
 		}
-		if c.add(key, nil); c.isFull() || len(c.sizes) > maxLimit {
+		if c.add(key, nil); c.isFull() {
 			send()
 		}
 		return nil
