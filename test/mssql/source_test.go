@@ -25,15 +25,21 @@ func (f *fixture) problems() (all problem.List, codes []string) {
 	return report.Problems, codes
 }
 
+// newUser makes a user with no permissions, whom the source connects as from now on.
+func (f *fixture) newUser() string {
+	user, password := f.Name, "aA1-"+rand.Text()
+	f.Run("CREATE LOGIN " + user + " WITH PASSWORD = '" + password + "'; CREATE USER " + user + " FOR LOGIN " + user)
+	f.t.Cleanup(func() { f.Run("DROP LOGIN " + user) })
+	f.URL.User = url.UserPassword(user, password)
+	f.url = f.URL.String()
+	return user
+}
+
 // The fixes, run as they are shown, are all that a reader needs.
 func TestCheckReportsEverythingWithItsFix(t *testing.T) {
 	f := withoutCDC(t)
-	user, password := f.Name, "aA1-"+rand.Text()
-	f.Run("CREATE LOGIN " + user + " WITH PASSWORD = '" + password + "'; CREATE USER " + user + " FOR LOGIN " + user)
-	t.Cleanup(func() { f.Run("DROP LOGIN " + user) })
+	user := f.newUser()
 	f.Run(plainTable + "CREATE TABLE [it's] (id int PRIMARY KEY); GRANT SELECT ON t TO " + user + "; GRANT VIEW DEFINITION ON [it's] TO " + user)
-	f.URL.User = url.UserPassword(user, password)
-	f.url = f.URL.String()
 	f.describe("t", "it's")
 
 	problems, codes := f.problems()

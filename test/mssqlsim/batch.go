@@ -244,7 +244,7 @@ func (se *session) statement(node ast.Statement) *result {
 		se.out.envText(envDatabase, se.db.name)
 		se.out.info(5701, "Changed database context to '"+se.db.name+"'.")
 	default:
-		if !se.setOption(node) && !se.alterSecurity(node) && !se.alterDatabases(node) {
+		if !se.setOption(node) && !se.alterSecurity(node) && !se.alterDatabases(node) && !se.alterPolicies(node) {
 			se.alterTables(node)
 		}
 	}

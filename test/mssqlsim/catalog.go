@@ -159,6 +159,28 @@ var views = map[string]view{
 			}
 		}),
 	},
+	"sys.masked_columns": {"object_id int, name sysname, column_id int, is_masked bit, masking_function nvarchar(4000)", perTable(func(t *table, add func(...any)) {
+		for _, c := range t.columns {
+			if c.masked {
+				add(t.id, c.name, c.slot, true, "default()")
+			}
+		}
+	})},
+	"sys.security_policies": {"name sysname, object_id int, schema_id int, modify_date datetime, is_enabled bit", func(se *session, db *database, add func(...any)) {
+		for _, p := range se.visiblePolicies(db) {
+			add(p.name, p.id, p.schema.id, p.modified, p.enabled)
+		}
+	}},
+	"sys.security_predicates": {
+		"object_id int, security_predicate_id int, target_object_id int, predicate_definition nvarchar(max), predicate_type int",
+		func(se *session, db *database, add func(...any)) {
+			for _, p := range se.visiblePolicies(db) {
+				for i, f := range p.filters {
+					add(p.id, i+1, f.table.id, f.definition, 0)
+				}
+			}
+		},
+	},
 	"sys.indexes": {
 		"object_id int, name sysname, index_id int, is_unique bit, is_primary_key bit, has_filter bit, is_disabled bit",
 		perTable(func(t *table, add func(...any)) {

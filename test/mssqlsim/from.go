@@ -25,6 +25,8 @@ type source struct {
 	table *table          // a stored table, or
 	rows  func() []record // anything else
 	mode  readMode
+	// visible is the table's filter predicate, if it has one.
+	visible func(record) bool
 
 	on    condition
 	outer bool // the right side of a LEFT JOIN
@@ -125,7 +127,7 @@ func (c *compiler) namedSource(n *ast.NamedTableReference) *source {
 		hints = append(hints, as[*ast.TableHint](h).HintKind)
 	}
 	s := tableSource(t, alias)
-	s.mode = c.readMode(t.db, hints)
+	s.mode, s.visible = c.readMode(t.db, hints), c.filterOf(t)
 	return s
 }
 
@@ -186,7 +188,7 @@ func (se *session) scan(sources []*source, where condition, visit func() bool) b
 	}
 	s, matched := sources[0], false
 	try := func(r record) bool {
-		if s.current = r; s.on.eval() != yes {
+		if s.current = r; s.visible != nil && !s.visible(r) || s.on.eval() != yes {
 			return true
 		}
 		matched = true

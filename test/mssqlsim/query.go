@@ -84,8 +84,10 @@ func evalAll(es []expr) record {
 }
 
 func (c *compiler) selectList(elements []ast.SelectElement) (fields []field, outputs []expr) {
+	read := len(c.reads)
 	add := func(name string, e expr) {
-		fields, outputs = append(fields, field{name, e.typ, len(fields)}), append(outputs, e)
+		fields, outputs = append(fields, field{name, e.typ, len(fields)}), append(outputs, c.mask(e, c.reads[read:]))
+		read = len(c.reads)
 	}
 	for _, element := range elements {
 		switch n := element.(type) {

@@ -18,6 +18,8 @@ type database struct {
 	created   time.Time
 	schemas   map[string]*schema
 	users     map[string]*principal
+	functions map[string]*function
+	policies  map[string]*policy
 	sessions  map[*session]bool
 	cdc       *capture // nil until sp_cdc_enable_db
 	lastLSN   uint64
@@ -57,6 +59,7 @@ type column struct {
 	typ         sqlType
 	slot        int // also its column_id
 	nullable    bool
+	masked      bool
 	dropped     bool                 // only in a capture instance
 	initial     ast.ScalarExpression // DEFAULT
 	initialName string
@@ -126,9 +129,10 @@ func sorted[V any](m map[string]V) []V {
 func (s *Server) addDatabase(name string) {
 	db := &database{
 		id: s.nextID(), name: name, guid: uuid.New(), created: serverNow(), lastLSN: 0x27_0000_0000, lastStamp: 2000,
-		schemas:  map[string]*schema{"dbo": {id: 1, name: "dbo", tables: map[string]*table{}}},
-		users:    map[string]*principal{},
-		sessions: map[*session]bool{},
+		schemas:   map[string]*schema{"dbo": {id: 1, name: "dbo", tables: map[string]*table{}}},
+		users:     map[string]*principal{},
+		sessions:  map[*session]bool{},
+		functions: map[string]*function{}, policies: map[string]*policy{},
 	}
 	for _, role := range []string{"public", "db_owner", "db_datareader", "db_datawriter"} {
 		db.addPrincipal(role, nil)

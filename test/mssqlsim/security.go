@@ -207,7 +207,7 @@ func (se *session) setGrants(permissions []*ast.Permission, target *ast.Security
 			words = append(words, fold(word.Value))
 		}
 		permission := strings.Join(words, " ")
-		refuseIf(fixedRoles[permission] == "" && words[0] != "view", "the permission "+permission)
+		refuseIf(fixedRoles[permission] == "" && words[0] != "view" && permission != "unmask", "the permission "+permission)
 		for _, grantee := range to {
 			if name := identifier(grantee.Identifier); strings.Contains(permission, " server ") {
 				se.requireSysadmin()
@@ -229,7 +229,8 @@ var securityFunctions = map[string]builtin{
 	}),
 	"is_member":        {tInt, oneText, 0, func(se *session, a []any) any { return bit(se.member(se.db, a[0].(string))) }},
 	"is_srvrolemember": {tInt, oneText, 0, func(se *session, a []any) any { return bit(se.login.sysadmin && fold(a[0].(string)) == "sysadmin") }},
-	"has_perms_by_name": {tInt, []sqlType{tString, tString, tString}, 0, func(se *session, a []any) any {
+	// With no grants on columns, a permission on a column is that on its table.
+	"has_perms_by_name": {tInt, []sqlType{tString, tString, tString, tString, tString}, 2, func(se *session, a []any) any {
 		name, permission := splitName(a[0].(string)), fold(a[2].(string))
 		switch fold(a[1].(string)) {
 		case "object":

@@ -8,8 +8,9 @@
 // Known differences: DDL is not rolled back; SNAPSHOT isolation lasts one
 // statement; only Latin1_General collations exist, and accented letters sort by
 // code point; xml, sql_variant and hierarchyid are kept as the text they were
-// given, and spatial values as bytes; catalog views hide no rows from anyone;
-// CHECKSUM gives other numbers.
+// given, and spatial values as bytes; catalog views hide no rows from anyone,
+// but for security policies; a mask applies in subqueries too, and is not copied
+// to a change table; CHECKSUM gives other numbers.
 package mssqlsim
 
 import (

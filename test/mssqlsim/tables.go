@@ -185,11 +185,14 @@ func (se *session) define(t *table, n *ast.TableDefinition) {
 }
 
 func (se *session) newColumn(d *ast.ColumnDefinition) *column {
-	refuseIf(d.Index != nil || d.IsMasked || d.Encryption != nil || d.GeneratedAlways != "", "this column option")
+	refuseIf(d.Index != nil || d.Encryption != nil || d.GeneratedAlways != "", "this column option")
 	col := &column{name: d.ColumnIdentifier.Value, nullable: true, computed: d.ComputedColumnExpression}
 	if col.computed == nil {
 		col.typ = collated(resolveType(d.DataType, 1), d.Collation)
 		col.nullable = col.typ.kind != kRowversion
+	}
+	if d.IsMasked {
+		col.setMask(d.MaskingFunction)
 	}
 	if d.DefaultConstraint != nil {
 		col.setDefault(d.DefaultConstraint)
@@ -323,8 +326,18 @@ func (t *table) dropColumn(col *column) {
 
 func (se *session) alterColumn(t *table, n *ast.AlterTableAlterColumnStatement) {
 	old := t.column(n.ColumnIdentifier.Value)
+	switch n.AlterTableAlterColumnOption {
+	case "AddMaskingFunction":
+		old.setMask(n.MaskingFunction)
+		return
+	case "DropMaskingFunction":
+		old.masked = false
+		return
+	}
+	refuseIf(n.IsMasked, "a new type and a mask at once")
 	t.checkUnused(old)
 	col := *old
+	col.masked = false
 	col.typ, col.nullable = collated(resolveType(n.DataType, 1), n.Collation), n.AlterTableAlterColumnOption != "NotNull"
 	t.columns[slices.Index(t.columns, old)] = &col
 	w, rows := se.writer(t, "UPDATE"), t.records(se.tx)

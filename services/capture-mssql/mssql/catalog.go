@@ -2,16 +2,12 @@ package mssql
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"braid/pkg/capture"
-	"braid/pkg/problem"
-	"braid/pkg/row"
-	"braid/pkg/spec"
 )
 
 // database is the connected database, as this login sees it.
@@ -59,20 +55,39 @@ func (s *source) List(ctx context.Context) (names []capture.TableName, err error
 	return names, err
 }
 
-// columns lists the columns of a table or change table; none if it does not exist.
-func (s *source) columns(ctx context.Context, name capture.TableName) (all []column, err error) {
+// columnsWhere lists, for each table or change table, the columns whose object_id meets a condition.
+func (s *source) columnsWhere(ctx context.Context, condition string, args ...any) (map[int][]column, error) {
+	var id int
 	var c column
-	err = s.each(ctx, query(`
-		SELECT c.column_id, c.name, ISNULL(TYPE_NAME(IIF(c.user_type_id > 255 AND c.system_type_id <> 240, c.system_type_id, c.user_type_id)), 'CLR'),
+	all := map[int][]column{}
+	return all, s.each(ctx, query(`
+		SELECT c.object_id, c.column_id, c.name, ISNULL(TYPE_NAME(IIF(c.user_type_id > 255 AND c.system_type_id <> 240, c.system_type_id, c.user_type_id)), 'CLR'),
 			c.max_length, c.precision, c.scale, ISNULL(c.collation_name, ''), c.is_nullable, c.is_computed,
 			ISNULL(k.key_ordinal, 0), ISNULL(k.is_descending_key, 0)
-		FROM sys.columns c
+		FROM (SELECT * FROM sys.columns WHERE object_id `+condition+`) c
 		LEFT JOIN sys.indexes i ON i.object_id = c.object_id AND i.is_primary_key = 1
 		LEFT JOIN sys.index_columns k ON k.object_id = c.object_id AND k.index_id = i.index_id AND k.column_id = c.column_id
-		WHERE c.object_id = OBJECT_ID(@p1) ORDER BY c.column_id`, quoteTable(name)),
-		func() bool { all = append(all, c); return true },
-		&c.id, &c.name, &c.typeName, &c.length, &c.precision, &c.scale, &c.collation, &c.nullable, &c.computed, &c.keyOrdinal, &c.descending)
-	return all, err
+		ORDER BY c.object_id, c.column_id`, args...),
+		func() bool { all[id] = append(all[id], c); return true },
+		&id, &c.id, &c.name, &c.typeName, &c.length, &c.precision, &c.scale, &c.collation, &c.nullable, &c.computed, &c.keyOrdinal, &c.descending)
+}
+
+// columns lists the columns of a table or change table; none if it does not exist.
+func (s *source) columns(ctx context.Context, name capture.TableName) ([]column, error) {
+	all, err := s.columnsWhere(ctx, "= OBJECT_ID(@p1)", quoteTable(name))
+	for _, columns := range all {
+		return columns, err
+	}
+	return nil, err
+}
+
+// among is the condition of being one of some objects, of which there may be more than a query has parameters.
+func among[T any](objects []T, id func(T) int) string {
+	list := []string{"0"}
+	for _, o := range objects {
+		list = append(list, strconv.Itoa(id(o)))
+	}
+	return "IN (" + strings.Join(list, ", ") + ")"
 }
 
 func named(columns []column, name string) (column, bool) {
@@ -124,125 +139,38 @@ func (in instance) table() capture.TableName {
 	return capture.TableName{Schema: "cdc", Name: in.changeTable}
 }
 
-// captured gives the update mask's ordinal for each of the columns that an instance
-// still captures. A column that was dropped and added again has another id, and is not one.
-func (s *source) captured(ctx context.Context, in instance, columns []column) (map[string]int, error) {
-	var name string
-	var id, ordinal int
-	ordinals := map[string]int{}
-	return ordinals, s.each(ctx, query(`SELECT column_name, ISNULL(column_id, 0), column_ordinal FROM cdc.captured_columns WHERE object_id = @p1`, in.id),
-		func() bool {
-			if c, ok := named(columns, name); ok && c.id == id && !c.computed {
-				ordinals[name] = ordinal
-			}
-			return true
-		}, &name, &id, &ordinal)
+// capturedColumn is a row of cdc.captured_columns. Its ordinal is its place in the update mask.
+type capturedColumn struct {
+	name        string
+	id, ordinal int
 }
 
-// fullest picks the instance that captures the most of some columns, and the newer of equals.
-func (s *source) fullest(ctx context.Context, instances []instance, columns []column) (best instance, ordinals map[string]int, err error) {
+// capturedColumns lists the columns of each of some instances, by its id.
+func (s *source) capturedColumns(ctx context.Context, instances []instance) (map[int][]capturedColumn, error) {
+	if len(instances) == 0 {
+		return nil, nil
+	}
+	var id int
+	var c capturedColumn
+	all := map[int][]capturedColumn{}
+	return all, s.each(ctx, query(`SELECT object_id, column_name, ISNULL(column_id, 0), column_ordinal FROM cdc.captured_columns WHERE object_id `).
+		add(among(instances, func(in instance) int { return in.id })),
+		func() bool { all[id] = append(all[id], c); return true }, &id, &c.name, &c.id, &c.ordinal)
+}
+
+// fullest picks the instance that captures the most of some columns, and the newer of equals, with the
+// ordinals of those columns. A column that was dropped and added again has another id, and is not captured.
+func fullest(instances []instance, captured map[int][]capturedColumn, columns []column) (best instance, ordinals map[string]int) {
 	for _, in := range instances {
-		found, err := s.captured(ctx, in, columns)
-		if err != nil {
-			return best, nil, err
+		found := map[string]int{}
+		for _, logged := range captured[in.id] {
+			if c, ok := named(columns, logged.name); ok && c.id == logged.id && !c.computed {
+				found[c.name] = logged.ordinal
+			}
 		}
 		if len(found) >= len(ordinals) {
 			best, ordinals = in, found
 		}
 	}
-	return best, ordinals, nil
-}
-
-func (s *source) Describe(ctx context.Context, names []capture.TableName) (map[capture.TableName]capture.Description, error) {
-	db, err := s.database(ctx)
-	if err != nil {
-		return nil, err
-	}
-	tables, err := s.userTables(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var instances []instance
-	if db.cdc && db.readsCDC {
-		if instances, err = s.instances(ctx); err != nil {
-			return nil, err
-		}
-	}
-	descriptions := map[capture.TableName]capture.Description{}
-	for _, name := range names {
-		if t, ok := tables[name]; ok {
-			if descriptions[name], err = s.describe(ctx, t, instancesOf(instances, name)); err != nil {
-				return nil, fmt.Errorf("describe %s: %w", name, err)
-			}
-		}
-	}
-	return descriptions, nil
-}
-
-// storage counts a table's rows, and names where they are kept. ALTER TABLE ... SWITCH,
-// which is not captured, changes that name. So does a rebuild, which cannot be told from it.
-func (s *source) storage(ctx context.Context, t table) (name string, rows int64, err error) {
-	var id, count int64
-	hash := sha256.New()
-	err = s.each(ctx, query(`SELECT partition_id, ISNULL(rows, 0) FROM sys.partitions WHERE object_id = @p1 AND index_id < 2 ORDER BY partition_id`, t.id),
-		func() bool {
-			fmt.Fprintln(hash, id)
-			rows += count
-			return true
-		}, &id, &count)
-	return fmt.Sprintf("%d %.8x", t.id, hash.Sum(nil)), rows, err
-}
-
-// origin tells a column that was dropped and added again, or converted between types that Braid takes as one.
-func (c column) origin() string {
-	if c.typeName == "char" || c.typeName == "nchar" || c.typeName == "binary" { // these are padded to their length
-		return fmt.Sprint(c.id, " ", c.typeName, " ", c.length)
-	}
-	return fmt.Sprint(c.id, " ", c.typeName)
-}
-
-func (s *source) describe(ctx context.Context, t table, instances []instance) (capture.Description, error) {
-	part, rows, err := s.storage(ctx, t)
-	d := capture.Description{Rows: rows, Parts: []string{part}, Origins: map[string]string{}, Unavailable: map[string]*problem.Error{}}
-	if err != nil {
-		return d, err
-	}
-	columns, err := s.columns(ctx, t.TableName)
-	if err != nil {
-		return d, err
-	}
-	if i := slices.IndexFunc(s.tables, func(other spec.Table) bool { return capture.NameOf(other) == t.TableName }); i >= 0 {
-		for _, c := range columns {
-			if row.Index(s.tables[i].Topic.Schema.Columns, c.name) >= 0 {
-				d.Origins[c.name] = c.origin()
-			}
-		}
-	}
-	_, ordinals, err := s.fullest(ctx, instances, columns)
-	if err != nil {
-		return d, err
-	}
-	for _, c := range columns {
-		switch {
-		case c.computed:
-			d.Unavailable[c.name] = problem.New("mssql.computed_column", "%s.%s is a computed column, which SQL Server does not capture", t, c.name).
-				WithFix("compute it in the view from the columns it uses")
-		case c.rowType().Kind == row.Null:
-			d.Unavailable[c.name] = problem.New("mssql.type", "%s.%s has type %s, which Braid cannot carry exactly", t, c.name, c.typeName).
-				WithFix("leave the column out, or change its type")
-		case len(instances) > 0 && ordinals[c.name] == 0:
-			d.Unavailable[c.name] = columnNotCaptured(t.TableName, c.name, instances)
-		default:
-			d.Schema.Columns = append(d.Schema.Columns, row.Column{Name: c.name, Type: c.rowType(), NotNull: !c.nullable})
-		}
-	}
-	for _, c := range primaryKey(columns) {
-		i := row.Index(d.Schema.Columns, c.name)
-		if i < 0 {
-			d.Schema.Key = nil
-			break
-		}
-		d.Schema.Key = append(d.Schema.Key, d.Schema.Columns[i])
-	}
-	return d, nil
+	return best, ordinals
 }

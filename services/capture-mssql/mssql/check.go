@@ -24,6 +24,11 @@ func (s *source) Check(ctx context.Context) (capture.Report, error) {
 			return capture.Report{}, err
 		}
 	}
+	if len(problems) == 0 {
+		if problems, err = s.countSmallTables(ctx); err != nil {
+			return capture.Report{}, err
+		}
+	}
 	return capture.Report{Problems: problems}, nil
 }
 
@@ -77,6 +82,11 @@ func (s *source) prerequisites(ctx context.Context) (problems problem.List, err 
 			return nil, fmt.Errorf("check %s: %w", name, err)
 		}
 		problems = append(problems, more...)
+	}
+	if err := s.guard(ctx); problem.As(err) == nil && err != nil {
+		return nil, err
+	} else if err != nil && !denied(err) {
+		problems = append(problems, problem.All(err, "")...)
 	}
 	return problems, nil
 }

@@ -12,10 +12,12 @@ import (
 	"braid/pkg/row"
 )
 
-// A page of one change table ends at whichever of these comes first.
 const (
+	// A page of one change table ends at whichever of these comes first.
 	pageRows  = 4000
 	pageBytes = 1 << 20
+	// With many tables, pages are smaller, so that all together have about this much.
+	allPagesBytes = 16 << 20
 )
 
 const commandID = "__$command_id"
@@ -32,6 +34,7 @@ type cursor struct {
 	unknown    []int
 
 	limit   int
+	bytes   int      // that end a page
 	read    position // everything up to here is in pending, or has been returned
 	pending []capture.Change
 }
@@ -51,10 +54,11 @@ func (s *source) cursor(ctx context.Context, table int, candidates []instance) (
 		return nil, err
 	}
 	columns = slices.DeleteFunc(columns, func(c column) bool { return row.Index(topic.Schema.Columns, c.name) < 0 })
-	in, ordinals, err := s.fullest(ctx, candidates, columns)
+	captured, err := s.capturedColumns(ctx, candidates)
 	if err != nil {
 		return nil, err
 	}
+	in, ordinals := fullest(candidates, captured, columns)
 	stored, err := s.columns(ctx, in.table())
 	if err != nil {
 		return nil, err
@@ -62,7 +66,9 @@ func (s *source) cursor(ctx context.Context, table int, candidates []instance) (
 	if len(stored) == 0 {
 		return nil, fmt.Errorf("the change table %s has just been dropped", in.table())
 	}
-	c := &cursor{decoder: decoder{table: name.String(), wanted: topic.Schema.Columns}, instance: in, candidates: candidates, index: table, limit: pageRows}
+	c := &cursor{decoder: decoder{table: name.String(), wanted: topic.Schema.Columns}, instance: in, candidates: candidates, index: table}
+	c.bytes = min(pageBytes, allPagesBytes/len(s.tables))
+	c.limit = max(pageRows*c.bytes/pageBytes, 2)
 	_, c.hasCommand = named(stored, commandID)
 	for i, wanted := range c.wanted {
 		now, _ := named(columns, wanted.Name)
@@ -160,7 +166,7 @@ func (c *cursor) fill(ctx context.Context, s *source, through position, zone tim
 			change.Kind, change.Before, change.Source.Serial, before = capture.Update, before, 2, nil
 		}
 		c.push(change)
-		cut = size >= pageBytes
+		cut = size >= c.bytes
 		return !cut
 	}, c.targets(&commit, &command, &seqval, &operation, &mask, &committed)...)
 	if err == nil {
@@ -175,7 +181,7 @@ func (c *cursor) fill(ctx context.Context, s *source, through position, zone tim
 	}
 	if count > 0 {
 		// Ask for about what fits, so that few rows are sent in vain.
-		c.limit = min(max(count*(pageBytes*7/8)/size, 2), pageRows)
+		c.limit = min(max(count*(c.bytes*7/8)/size, 2), pageRows)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"braid/pkg/capture"
@@ -79,15 +80,19 @@ func (r *reader) run(ctx context.Context, q *statement, each capture.RowFunc) (l
 		return !stopped
 	}, r.targets()...)
 	if err != nil {
-		err = fmt.Errorf("read %s: %w", r.name, err)
+		return nil, 0, false, fmt.Errorf("read %s: %w", r.name, err)
 	}
-	return last, count, stopped, err
+	// A policy or mask that came before the read is there after it.
+	return last, count, stopped, r.guard(ctx)
 }
 
 // Split cuts a table whose key starts with an integer at even distances. Any other is one range.
 func (s *source) Split(ctx context.Context, table int, _ string, n int) ([]capture.Range, error) {
 	r, err := s.reader(ctx, table)
 	if err != nil {
+		return nil, err
+	}
+	if err := s.countRows(ctx, r.name); err != nil {
 		return nil, err
 	}
 	first := r.key[0]
@@ -136,8 +141,11 @@ func (s *source) Read(ctx context.Context, table int, encoded capture.Range, lim
 	q.add("SELECT TOP (", q.bind(limit), ") ", r.selectList(), " FROM ", quoteTable(r.name), " t WHERE ",
 		cmp.Or(past(marks, through), through, "1 = 1"), " ORDER BY ", strings.Join(order, ", "))
 	last, count, stopped, err := r.run(ctx, q, each)
-	if err != nil || count < limit && !stopped {
+	if err != nil {
 		return nil, err
+	}
+	if count < limit && !stopped {
+		return nil, s.countRows(ctx, r.name)
 	}
 	bounds.after = nil
 	for _, c := range r.key {
@@ -166,4 +174,33 @@ func (s *source) Lookup(ctx context.Context, table int, keys []row.Row, each cap
 		}
 	}
 	return nil
+}
+
+// Duplicate implements capture.Auditor.
+func (s *source) Duplicate(ctx context.Context, table int) (key row.Row, err error) {
+	r, err := s.reader(ctx, table)
+	if err != nil {
+		return nil, err
+	}
+	keyColumns := s.tables[table].Topic.Schema.Key
+	d := decoder{table: r.table, wanted: keyColumns}
+	var names, ids []string
+	for _, c := range r.key {
+		d.add(row.Index(keyColumns, c.name), c)
+		names, ids = append(names, "t."+quote(c.name)), append(ids, strconv.Itoa(c.id))
+	}
+	var unique bool
+	if err := s.one(ctx, query(`
+		SELECT TOP (1) 1 FROM sys.indexes i WHERE object_id = OBJECT_ID(@p1) AND is_unique = 1 AND has_filter = 0 AND is_disabled = 0 AND NOT EXISTS (
+			SELECT 1 FROM sys.index_columns k WHERE k.object_id = i.object_id AND k.index_id = i.index_id AND k.key_ordinal > 0 AND k.column_id NOT IN (`, quoteTable(r.name)).
+		add(strings.Join(ids, ", "), "))"), &unique); err != nil || unique {
+		return nil, err
+	}
+	err = s.each(ctx, query(yielding).add("SELECT TOP (1) ", d.selectList(), " FROM ", quoteTable(r.name), " t GROUP BY ", strings.Join(names, ", "), " HAVING COUNT(*) > 1"),
+		func() bool {
+			key = make(row.Row, len(keyColumns))
+			_ = d.decode(key) // a value that cannot be read is there as it came
+			return true
+		}, d.targets()...)
+	return key, err
 }

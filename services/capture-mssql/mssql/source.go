@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	driver "github.com/microsoft/go-mssqldb"
@@ -36,7 +37,11 @@ const (
 type source struct {
 	db     *sql.DB
 	tables []spec.Table
+	// harmless has the filters that were found to hide no row from this user.
+	harmless sync.Map
 }
+
+var _ capture.Auditor = (*source)(nil)
 
 func open(ctx context.Context, config capture.Config) (capture.Source, error) {
 	dsn, err := msdsn.Parse(config.URL)
@@ -106,13 +111,8 @@ const codeDenied = "mssql.permission"
 
 // explain turns the server's lasting refusals into problems.
 func explain(err error) error {
-	refusal, ok := errors.AsType[driver.Error](err)
-	if !ok {
-		return err
-	}
-	is := func(numbers ...int32) bool {
-		return slices.ContainsFunc(append(refusal.All, refusal), func(e driver.Error) bool { return slices.Contains(numbers, e.Number) })
-	}
+	refusal, _ := errors.AsType[driver.Error](err)
+	is := func(numbers ...int32) bool { return hasNumber(err, numbers...) }
 	switch {
 	case is(4060, 4063):
 		return problem.New("mssql.database", "SQL Server cannot open the URL's database for this login").
@@ -124,6 +124,12 @@ func explain(err error) error {
 		return problem.New(codeDenied, "%s", refusal.Message).WithFix("run `braid check` for the GRANT that is missing")
 	}
 	return err
+}
+
+// hasNumber reports whether the server gave one of some errors.
+func hasNumber(err error, numbers ...int32) bool {
+	refusal, ok := errors.AsType[driver.Error](err)
+	return ok && slices.ContainsFunc(append(refusal.All, refusal), func(e driver.Error) bool { return slices.Contains(numbers, e.Number) })
 }
 
 func denied(err error) bool {

@@ -14,6 +14,8 @@ import (
 const (
 	batchChanges = 1000
 	batchBytes   = 1 << 20
+	// lookInterval is how often the stream looks at what can change with no new commit.
+	lookInterval = 2 * time.Second
 )
 
 // stream merges the tables' change tables in commit order. It works in windows:
@@ -27,6 +29,8 @@ type stream struct {
 	at      position // of the last change returned
 	through position // the window's bound
 	zone    time.Duration
+	newest  lsn       // the last captured commit, when the window opened
+	guarded time.Time // when policies and masks were last looked for
 	// unconfirmed says that change tables were read since the instances were last compared with known.
 	unconfirmed bool
 	reshaped    []capture.Change // to return before anything else
@@ -97,6 +101,9 @@ func (s *source) Stream(ctx context.Context, from capture.Position) (capture.Str
 }
 
 func (st *stream) Fence(ctx context.Context) (capture.Position, error) {
+	if err := st.guard(ctx); err != nil {
+		return nil, err
+	}
 	fence, err := st.Begin(ctx)
 	if err == nil {
 		scanned := position(fence)
@@ -135,11 +142,17 @@ func (st *stream) step(ctx context.Context) ([]capture.Change, error) {
 		st.reshaped = nil
 		return changes, nil
 	}
+	if time.Since(st.guarded) > lookInterval {
+		if err := st.guard(ctx); err != nil {
+			return nil, err
+		}
+		st.guarded = time.Now()
+	}
 	if !st.at.less(st.through) {
 		if err := st.openWindow(ctx); err != nil || st.at.less(st.through) || len(st.reshaped) > 0 {
 			return nil, err
 		}
-		return nil, st.watch.idle(ctx)
+		return nil, st.awaitNews(ctx)
 	}
 	for _, c := range st.cursors {
 		for c != nil && len(c.pending) == 0 && c.read.less(st.through) {
@@ -160,6 +173,22 @@ func (st *stream) step(ctx context.Context) ([]capture.Change, error) {
 		changes = st.closeWindow(changes)
 	}
 	return changes, nil
+}
+
+// awaitNews polls with one small query until there is a new commit or fence, or the instances are due to be looked at.
+func (st *stream) awaitNews(ctx context.Context) error {
+	for began := time.Now(); time.Since(began) < lookInterval; {
+		if err := st.watch.idle(ctx); err != nil {
+			return err
+		}
+		if scanned := st.scanned.Load(); scanned != nil && st.at.less(*scanned) {
+			break
+		}
+		if p, err := st.progress(ctx); err != nil || p.newest != st.newest {
+			return err
+		}
+	}
+	return nil
 }
 
 // intact confirms that neither cleanup nor DDL has touched the instances since
@@ -183,19 +212,24 @@ func (st *stream) merge() (changes []capture.Change, exhausted bool) {
 		}
 	}
 	changes = make([]capture.Change, 0, min(count, batchChanges))
+	byNext := func(a, b *cursor) int { return bytes.Compare(a.pending[0].Position, b.pending[0].Position) }
+	slices.SortStableFunc(active, byNext)
 	for size := 0; len(active) > 0 && len(changes) < batchChanges && size < batchBytes; {
-		c := slices.MinFunc(active, func(a, b *cursor) int { return bytes.Compare(a.pending[0].Position, b.pending[0].Position) })
+		c := active[0]
 		changes = append(changes, c.pending[0])
 		for _, v := range c.pending[0].After {
 			size += v.Size()
 		}
 		if c.pending = c.pending[1:]; len(c.pending) > 0 {
+			at, _ := slices.BinarySearchFunc(active[1:], c, byNext)
+			copy(active, active[1:at+1])
+			active[at] = c
 			continue
 		}
 		if c.pending = nil; c.read.less(st.through) {
 			break
 		}
-		active = slices.DeleteFunc(active, func(other *cursor) bool { return other == c })
+		active = active[1:]
 	}
 	return changes, len(active) == 0
 }

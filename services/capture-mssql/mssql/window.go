@@ -51,7 +51,7 @@ func (st *stream) openWindow(ctx context.Context) error {
 			return err
 		}
 	}
-	st.through, st.zone, st.unconfirmed = later(through, st.at), p.zone, true
+	st.through, st.zone, st.newest, st.unconfirmed = later(through, st.at), p.zone, p.newest, true
 	return nil
 }
 

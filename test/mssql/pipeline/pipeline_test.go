@@ -56,6 +56,14 @@ func TestWhatTheChangeTablesLeaveOut(t *testing.T) {
 		t.Errorf("got the events %s", events)
 	}
 
+	// While two rows share a key, wait says so. Neither is lost when the other goes.
+	source.Exec("INSERT heap VALUES (2, 'z')")
+	if result := d.Braid("wait", d.Name); result.Code == 0 || !strings.Contains(result.Output(), "several rows of dbo.heap") {
+		t.Errorf("wait gave %d: %s", result.Code, result.Output())
+	}
+	source.Exec("DELETE heap WHERE v = 'z'")
+	expectIn("heap", `{"_id":2,"id":2,"v":"a"}`, `{"_id":3,"id":3,"v":"b"}`)
+
 	// A switch takes away a row whose insert is still to be read.
 	d.Service(stack.CaptureMSSQL).Stop()
 	source.Exec("CREATE TABLE old (id int NOT NULL, v char(1)); CREATE TABLE new (id int NOT NULL, v char(1))")
@@ -79,9 +87,19 @@ func TestWhatTheChangeTablesLeaveOut(t *testing.T) {
 	// The first value of a new column is older than the instance that captures it.
 	source.Exec("ALTER TABLE t ADD n int")
 	source.Exec("UPDATE t SET n = 2 WHERE id = 2")
-	source.Exec("EXEC sys.sp_cdc_enable_table 'dbo', 't', @capture_instance = 'second', @role_name = NULL")
+	d.Wait(d.Name)
+	_, notice, _ := strings.Cut(d.MustBraid("status", d.Name), "dbo.t goes on without column n")
+	notice, _, _ = strings.Cut(notice, "\n")
+	_, fix, _ := strings.Cut(notice, "Fix: ")
+	if !strings.Contains(fix, "sp_cdc_enable_table") {
+		t.Fatalf("status gives no SQL for the new column: %q", notice)
+	}
+	source.Exec(fix)
 	source.Exec("UPDATE t SET n = 3 WHERE id = 3")
 	d.Wait(d.Name)
 	source.Exec("EXEC sys.sp_cdc_disable_table 'dbo', 't', 'dbo_t'; DELETE t WHERE id = 4")
 	expect(`{"_id":2,"id":2,"name":"B","n":2}`, `{"_id":3,"id":3,"name":"c","n":3}`)
+	if status := d.MustBraid("status", d.Name); strings.Contains(status, "goes on without") {
+		t.Errorf("the notice outlasts its cause: %s", status)
+	}
 }
