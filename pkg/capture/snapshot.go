@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"braid/pkg/bus"
 	"braid/pkg/catalog"
 	"braid/pkg/problem"
@@ -273,12 +271,10 @@ func (s *session) recordLoads() error {
 	if err := s.commit(); err != nil {
 		return err
 	}
-	var marking errgroup.Group
-	for _, t := range s.finished {
-		marking.Go(func() error {
-			return s.task.Catalog.MarkLoaded(s.ctx, catalog.Load{Topic: t.topic.Name, TopicID: t.TopicID, Generation: t.Generation, Shards: 1})
-		})
+	loads := make([]catalog.Load, len(s.finished))
+	for i, t := range s.finished {
+		loads[i] = catalog.Load{Topic: t.topic.Name, TopicID: t.TopicID, Generation: t.Generation, Shards: 1}
 	}
 	s.finished = nil
-	return marking.Wait()
+	return s.task.Catalog.MarkLoaded(s.ctx, loads...)
 }
