@@ -184,15 +184,26 @@ func TestCrashedPromotedAndRestoredServer(t *testing.T) {
 	f.wait()
 
 	// A promotion that loses nothing goes on from the position, on a new timeline.
-	restart(server.Stop, func() {
-		copyFolder(data, backup)
+	makeStandby := func() {
 		must(t, os.WriteFile(filepath.Join(data, "standby.signal"), nil, 0o644))
 		must(t, os.Chmod(filepath.Join(data, "standby.signal"), 0o666))
-	})
+	}
+	restart(server.Stop, func() { copyFolder(data, backup); makeStandby() })
 	db.AdminExec("SELECT pg_promote()")
 	f.exec("UPDATE items SET n = 3")
 	f.wait()
 	f.expectHistories("items", map[string]int{"ruuu": 10})
+
+	// A standby that was not given the slot has changes that capture never read.
+	f.capture.Stop()
+	f.exec("DELETE FROM items WHERE id = 10; INSERT INTO items VALUES (11, 0, 'unread')")
+	slot := db.Strings("SELECT slot_name::text" + ownSlots)[0]
+	restart(server.Stop, func() { must(t, os.RemoveAll(filepath.Join(data, "pg_replslot", slot))); makeStandby() })
+	f.capture.Start()
+	f.awaitProblem("postgres.server", "standby")
+	db.AdminExec("SELECT pg_promote()")
+	f.expectEqual("items")
+	f.expectNotice("is gone")
 
 	restart(server.Stop, func() { copyFolder(backup, data) })
 	f.awaitProblem("source.rewound", "items had 10 rows", "--accept")
