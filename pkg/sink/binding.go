@@ -123,7 +123,9 @@ func (b *binding) mayTake(ctx context.Context, state State) (adopts bool, err er
 func (b *binding) basis(topicID string, partitions int, targetID string) Basis {
 	basis := Basis{b.topic.Name, topicID, partitions, keySignature(streamKey), targetID, b.sink.DropSubMilliseconds, ""}
 	if !b.appends {
-		basis.Key = keySignature(b.schema.Key)
+		if basis.Key = keySignature(b.schema.Key); b.sink.Verbatim {
+			basis.Key += " verbatim" // the same key stands for another _id
+		}
 		if len(b.sink.Columns) > 0 {
 			basis.Columns = fmt.Sprintf("%q", slices.Sorted(slices.Values(b.sink.Columns)))
 		}

@@ -19,6 +19,8 @@ type Sink struct {
 	Adopt bool `json:"adopt,omitempty"`
 	// DropSubMilliseconds leaves out the _braid field that holds a timestamp's finer digits.
 	DropSubMilliseconds bool `json:"drop_sub_milliseconds,omitempty"`
+	// Verbatim says that the topic is a MongoDB collection's, whose documents are stored as they are.
+	Verbatim bool `json:"verbatim,omitempty"`
 	// Table is a SQL sink's, as the user wrote it.
 	Table string `json:"table,omitempty"`
 	// Columns are those to write, in the topic's spelling. None means all.

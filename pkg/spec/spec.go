@@ -10,6 +10,7 @@ import (
 
 	"braid/pkg/format"
 	"braid/pkg/problem"
+	"braid/pkg/row"
 	"braid/pkg/secret"
 )
 
@@ -92,7 +93,34 @@ type Table struct {
 	// NamedKey says that the file, and not the primary key, gives the table's key.
 	NamedKey bool  `json:"named_key,omitempty"`
 	Topic    Topic `json:"topic"`
+	Documents
 }
+
+// Documents says how a MongoDB collection becomes a table. It is zero for any other.
+type Documents struct {
+	// Fields are all the columns that could be captured. The first is the key, which is the _id.
+	Fields []Field `json:"fields,omitempty"`
+	// Declared says that the file lists them.
+	Declared bool `json:"declared,omitempty"`
+	// Pipeline is an array of aggregation stages in Extended JSON, or empty.
+	Pipeline string `json:"pipeline,omitempty"`
+}
+
+// Field is a column that is taken from a document.
+type Field struct {
+	Name string   `json:"name"`
+	Type row.Type `json:"type"`
+	// Path leads down to the value. It is empty for the whole document.
+	Path []string `json:"path,omitempty"`
+}
+
+// The columns, beside _id, of a collection that declares none.
+const (
+	// DocumentColumn holds each document as Extended JSON.
+	DocumentColumn = "document"
+	// BSONColumn holds its own bytes, if a MongoDB sink copies the collection.
+	BSONColumn = "bson"
+)
 
 // String gives "schema.table".
 func (t Table) String() string {

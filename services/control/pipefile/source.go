@@ -34,12 +34,16 @@ type Table struct {
 	Exclude    []Text   `json:"exclude_columns,omitempty"`
 	Columns    []Column `json:"columns,omitempty"`
 	Formats    Formats  `json:"formats,omitzero"`
+	// Pipeline is a collection's aggregation stages, as JSON.
+	Pipeline Text `json:"pipeline,omitzero"`
 }
 
-// Column is a declared column of a topic.
+// Column is a declared column of a topic or collection.
 type Column struct {
 	Name Text `json:"name"`
 	Type Text `json:"type"`
+	// Path is where a document has the value, if that is not the name.
+	Path Text `json:"path,omitzero"`
 }
 
 func (r *reader) source(e entry) Source {
@@ -81,21 +85,36 @@ func (r *reader) table(n *node, sourceKind string) Table {
 	if n.kind != mapping {
 		return Table{Name: r.scalar(n, "an entry of tables", "public.orders, or as {name: public.orders, key: [id]}")}
 	}
-	s := r.settings(n, "a table", n.Place, append([]string{"name", "key", "append_only", "exclude_columns", "columns"}, formatKeys...)...)
+	keys := append([]string{"name", "key", "append_only", "exclude_columns", "columns"}, formatKeys...)
+	if sourceKind == spec.Mongo {
+		keys = append(keys, "pipeline")
+	}
+	s := r.settings(n, "a table", n.Place, keys...)
 	t := Table{
 		Name: s.required("name", "public.orders"), Key: s.names("key"), AppendOnly: s.flag("append_only"),
-		Exclude: s.names("exclude_columns"), Formats: s.formats(),
+		Exclude: s.names("exclude_columns"), Formats: s.formats(), Pipeline: r.aggregation(s.values["pipeline"]),
 	}
 	switch columns := s.values["columns"]; {
 	case columns != nil && (sourceKind == spec.Postgres || sourceKind == spec.MSSQL || sourceKind == spec.MySQL):
-		r.report(columns.Place, "file.unknown_key", "columns are declared only for a topic: a database describes its own",
+		r.report(columns.Place, "file.unknown_key", "columns are declared only for a topic or a collection: this database describes its own",
 			"remove columns, and use exclude_columns to leave some out")
 	case r.expect(columns, mapping, "columns", "columns: {id: bigint, name: text}"):
 		for _, c := range columns.entries {
-			if typ := r.scalar(c.value, "a column's type", `name: text, or in quotes if it has a comma: "numeric(9,2)"`); typ.Value != "" {
-				t.Columns = append(t.Columns, Column{c.key, typ})
+			if column := r.column(c, sourceKind); column.Type.Value != "" {
+				t.Columns = append(t.Columns, column)
 			}
 		}
 	}
 	return t
+}
+
+func (r *reader) column(e entry, sourceKind string) Column {
+	if e.value.kind != mapping || sourceKind != spec.Mongo {
+		return Column{Name: e.key, Type: r.scalar(e.value, "a column's type", `name: text, or in quotes if it has a comma: "numeric(9,2)"`)}
+	}
+	s := r.settings(e.value, "column "+e.key.Quoted(), e.key.Place, "type", "path")
+	if s.values["type"] == nil {
+		r.report(e.key.Place, "file.missing", "column "+e.key.Quoted()+" has no type", "declare a nested field as city: {path: address.city, type: text}")
+	}
+	return Column{Name: e.key, Type: s.text("type", "text"), Path: s.text("path", "address.city")}
 }

@@ -22,6 +22,9 @@ type Text struct {
 // MarshalText stores the value.
 func (t Text) MarshalText() ([]byte, error) { return []byte(t.Value), nil }
 
+// IsZero leaves an empty Text out of the stored form, wherever it was written.
+func (t Text) IsZero() bool { return t.Value == "" }
+
 // UnmarshalText gives a Text that has no place.
 func (t *Text) UnmarshalText(value []byte) error {
 	*t = Text{Value: string(value)}

@@ -30,6 +30,7 @@ func (s *resolution) bindSinks(ctx context.Context) []feed {
 		feeds[i], err = s.findFeed(ctx, sink.From)
 		if s.report(sink.From.Place, err); feeds[i].table != nil {
 			feeds[i].table.Whole = true
+			feeds[i].table.copied = feeds[i].table.copied || sink.Kind == spec.Mongo
 		}
 	}
 	return feeds
@@ -98,7 +99,7 @@ func (s *resolution) addSinks(feeds []feed) {
 		if f := feeds[i]; f.view != nil && f.view.fault == nil {
 			from = f.view.planned.Topic()
 		} else if f.table != nil && f.table.ready {
-			from = f.table.Topic
+			from, sink.Verbatim = f.table.Topic, sink.Kind == spec.Mongo && f.table.verbatim()
 		}
 		sink.From, s.Places[sink.Unit().Name] = from.Name, written.Name.Place
 		if sink.From != "" && s.fitSink(&sink, written, from) && !written.Unusable {

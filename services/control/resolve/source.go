@@ -42,6 +42,8 @@ type table struct {
 	// hidden are the columns that views cannot use, with the reason.
 	hidden map[string]*problem.Error
 	used   map[string]bool
+	// copied says that a MongoDB sink reads the table itself.
+	copied bool
 }
 
 func (src *source) spec() spec.Source {
@@ -137,7 +139,9 @@ func (src *source) find(written pipefile.Text) ([]string, error) {
 		return nil, err
 	}
 	i, err := pick("table", written, parts, src.names)
-	if err != nil {
+	if p := problem.As(err); p != nil && p.Code == "file.unknown_name" && src.Kind == spec.Mongo {
+		return nil, p.WithFix("create the collection, and give the URL's user the role read on its database; otherwise, %s", p.Fix)
+	} else if err != nil {
 		return nil, err
 	}
 	return src.names[i], nil
@@ -160,6 +164,9 @@ func (s *resolution) shapeTables(ctx context.Context, src *source) {
 			t.Topic.Origin = format.Origin{
 				Connector: src.described.Connector, Prefix: prefix, Database: src.described.Database, Schema: t.Schema, Table: t.Name,
 			}
+			if src.Kind == spec.Mongo && !s.shapeCollection(t) {
+				continue
+			}
 			s.shapeCaptured(t)
 		}
 		t.ready, s.Places[t.Topic.Name] = len(s.Problems) == before, t.at
@@ -172,6 +179,9 @@ func (t *table) description() (schema row.Schema, rows int64, err error) {
 		if d.Name.GetSchema() == t.Schema && d.Name.GetName() == t.Name {
 			for column, why := range d.Unavailable {
 				t.hidden[column] = why.Err()
+			}
+			if len(t.Fields) > 0 {
+				return schemaOf(t.Fields), d.RowsEstimated, nil
 			}
 			err = json.Unmarshal([]byte(d.SchemaJson), &schema)
 			return schema, d.RowsEstimated, err
@@ -258,7 +268,7 @@ func (s *resolution) captured(t *table) spec.Table {
 	})
 	was, found := s.previousTopic(stored.Topic.Name)
 	stored.Topic.Generation = was.Generation
-	if !found || s.previous.Stopped[was.Name] != nil || !SameKey(was, stored.Topic) || gained(was, stored.Topic) {
+	if !found || s.previous.Stopped[was.Name] != nil || !SameKey(was, stored.Topic) || gained(was, stored.Topic) || s.readOtherwise(stored) {
 		stored.Topic.Generation = newID()
 	}
 	return stored

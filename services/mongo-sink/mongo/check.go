@@ -8,29 +8,20 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"braid/pkg/mongodb"
 	"braid/pkg/problem"
 	"braid/pkg/row"
 )
 
-// oldestWireVersion is that of MongoDB 5.0, the first to store any name inside a document.
-const oldestWireVersion = 13
-
 // actions are what the sink does to its database. It drops only its own collections.
 var actions = []string{"find", "insert", "update", "remove", "listCollections", "createCollection", "dropCollection"}
-
-type hello struct {
-	SetName        string   `json:"setName"`
-	Hosts          []string `json:"hosts"`
-	Msg            string   `json:"msg"`
-	MaxWireVersion int      `json:"maxWireVersion"`
-}
 
 func (t *target) Check(ctx context.Context, schema row.Schema) (claim string, err error) {
 	problems := checkSchema(schema)
 	if p := t.checkNames(); p != nil {
 		return "", append(problems, p)
 	}
-	var server hello
+	var server mongodb.Server
 	if err := t.ask(ctx, "connect", func(ctx context.Context) error {
 		return t.admin.RunCommand(ctx, bson.D{{Key: "isMaster", Value: 1}}).Decode(&server)
 	}); err != nil {
@@ -44,7 +35,7 @@ func (t *target) Check(ctx context.Context, schema row.Schema) (claim string, er
 		hosts = t.hosts
 	}
 	claim = fmt.Sprintf("MongoDB collection %s at %s", t.Name(), strings.Join(slices.Sorted(slices.Values(hosts)), ","))
-	if p := server.check(); p != nil {
+	if p := server.Check("transactions"); p != nil {
 		problems = append(problems, p)
 	}
 	err = t.ask(ctx, "list collections", func(ctx context.Context) error {
@@ -57,18 +48,6 @@ func (t *target) Check(ctx context.Context, schema row.Schema) (claim string, er
 		return claim, err
 	}
 	return claim, append(problems, problem.All(err, "sink.unchecked")...).Err()
-}
-
-func (h hello) check() *problem.Error {
-	switch {
-	case h.MaxWireVersion < oldestWireVersion:
-		return problem.New("mongo.version", "this MongoDB is older than 5.0").WithFix("upgrade it")
-	case h.SetName == "" && h.Msg != "isdbgrid":
-		return problem.New("mongo.standalone", "this MongoDB is a standalone server, which has no transactions").
-			WithFix("make it a one-node replica set, which keeps its data: restart mongod with `--replSet rs0` " +
-				"(and `--keyFile` if it has users), then run `mongosh --eval 'rs.initiate()'` once")
-	}
-	return nil
 }
 
 func (t *target) checkNames() *problem.Error {

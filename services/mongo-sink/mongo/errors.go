@@ -9,16 +9,14 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/auth"
 
+	"braid/pkg/mongodb"
 	"braid/pkg/problem"
 	"braid/pkg/sink"
 )
 
 // The server's error codes.
 const (
-	codeUnauthorized    = 13
-	codeBadLogin        = 18
 	codeNamespaceExists = 48
 	codeWriteConflict   = 112
 	codeValidation      = 121
@@ -28,12 +26,7 @@ const (
 
 // notTheDocuments are write errors that any document would have met: time limits,
 // conflicts, a primary that steps down, a full cache or disk, a hosted service's quota.
-var notTheDocuments = []int{codeUnauthorized, 24, 50, 91, codeWriteConflict, 189, 262, 263, 388, 8000, 10107, 11600, codeInterrupted, 11602, 13388, 14031}
-
-func hasCode(err error, code int) bool {
-	server, ok := errors.AsType[mongo.ServerError](err)
-	return ok && server.HasErrorCode(code)
-}
+var notTheDocuments = []int{mongodb.CodeUnauthorized, 24, 50, 91, codeWriteConflict, 189, 262, 263, 388, 8000, 10107, 11600, codeInterrupted, 11602, 13388, 14031}
 
 func hasLabel(err error, label string) bool {
 	labeled, ok := errors.AsType[mongo.LabeledError](err)
@@ -42,18 +35,13 @@ func hasLabel(err error, label string) bool {
 
 // explain makes a problem of an error that will not pass by itself.
 func (t *target) explain(what string, err error) error {
-	_, login := errors.AsType[*auth.Error](err)
 	switch {
 	case err == nil || errors.Is(err, sink.ErrFenced) || problem.As(err) != nil:
 		return err
-	case hasCode(err, codeBadLogin) || login && !mongo.IsNetworkError(err):
-		return problem.New("mongo.login", "MongoDB at %s refuses the login", t.sink.Connection.URL).
-			WithFix("check the user and password, and that authSource names the database where the user was made")
-	case hasCode(err, codeUnauthorized):
-		// The server's message repeats the command, documents and all.
+	case mongodb.HasCode(err, mongodb.CodeUnauthorized):
 		return t.denied("%s", what)
 	}
-	if p := problem.Untrusted(err, "MongoDB", "the URL's tlsCAFile"); p != nil {
+	if p := mongodb.Refused(err, t.sink.Connection.URL); p != nil {
 		return p
 	}
 	if refused, ok := errors.AsType[mongo.WriteException](err); ok && len(refused.WriteErrors) > 0 {

@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"braid/pkg/bus"
+	"braid/pkg/mongodb"
 )
 
 // The server keeps a dead or frozen process's transaction, and its hold on a
@@ -74,14 +75,14 @@ func (t *target) takeOver(ctx context.Context, change func(context.Context) erro
 	if _, err := t.checkpoints.InsertOne(ctx, bson.M{"_id": id, "session": session.ID()}); err != nil {
 		return err
 	}
-	defer tidy(func(ctx context.Context) error {
+	defer mongodb.Tidy(func(ctx context.Context) error {
 		_, err := t.checkpoints.DeleteOne(ctx, bson.M{"_id": id})
 		return err
 	})
 	return t.evicting(ctx, session, t.allCheckpoints(), func() error {
 		return persist(ctx, func() error {
 			err := transact(ctx, session, change)
-			if hasCode(err, codeWriteConflict) {
+			if mongodb.HasCode(err, codeWriteConflict) {
 				_ = t.evict(ctx, session, t.allCheckpoints()) // a busy writer would win most races
 			}
 			return err

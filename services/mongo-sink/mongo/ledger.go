@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
+	"braid/pkg/mongodb"
 	"braid/pkg/sink"
 )
 
@@ -96,7 +97,7 @@ func (t *target) replaceLedger(ctx context.Context, old *sink.Ledger, next sink.
 		filter["revision"] = old.Revision
 	}
 	result, err := t.checkpoints.ReplaceOne(ctx, filter, next, options.Replace().SetUpsert(old == nil))
-	if hasCode(err, codeDuplicateKey) || err == nil && result.MatchedCount+result.UpsertedCount == 0 {
+	if mongodb.HasCode(err, codeDuplicateKey) || err == nil && result.MatchedCount+result.UpsertedCount == 0 {
 		return sink.ErrFenced
 	} else if err != nil {
 		return err

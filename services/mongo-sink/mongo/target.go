@@ -13,11 +13,10 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
-	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
-	"braid/pkg/problem"
+	"braid/pkg/mongodb"
 	"braid/pkg/row"
 	"braid/pkg/sink"
 	"braid/pkg/spec"
@@ -28,10 +27,8 @@ const (
 	reserved        = "_braid"
 	checkpointsName = reserved + "_checkpoints"
 	// connectWithin bounds the search for a primary, and answerWithin one request or transaction.
-	connectWithin = 5 * time.Second
+	connectWithin = mongodb.ConnectWithin
 	answerWithin  = 30 * time.Second
-	// tidyWithin bounds what is sent on the way out, which the server would also do by itself.
-	tidyWithin = time.Second
 	// sweepBatch is how many documents one transaction sweeps.
 	sweepBatch = 2000
 )
@@ -50,37 +47,30 @@ type target struct {
 }
 
 func open(url string, s spec.Sink, _ sink.Input) (sink.Target, error) {
-	// The URL may change the settings before it, but not those after, which carry Braid's promises.
-	settings := options.Client().SetAppName("braid").SetServerSelectionTimeout(connectWithin).ApplyURI(url).
-		SetWriteConcern(writeconcern.Majority()).SetReadConcern(readconcern.Local()).SetReadPreference(readpref.Primary()).
-		SetBSONOptions(&options.BSONOptions{UseJSONStructTags: true})
-	client, err := mongo.Connect(settings)
+	var hosts []string
+	client, err := mongodb.Connect(url, s.Connection.URL, func(o *options.ClientOptions) {
+		hosts = o.Hosts
+		o.SetWriteConcern(writeconcern.Majority()).SetReadConcern(readconcern.Local()).SetBSONOptions(&options.BSONOptions{UseJSONStructTags: true})
+	})
 	if err != nil {
-		// The driver's reason may quote a piece of the password.
-		return nil, problem.New("mongo.url", "the URL %s is not one that MongoDB's driver can use", s.Connection.URL).
-			WithFix("write it as mongodb://user:password@host:27017/?replicaSet=NAME, with any of :/?#[]@%% in the password percent-encoded; " +
-				"a mongodb+srv:// host must be in DNS, and files that options name must be readable")
+		return nil, err
 	}
 	db := client.Database(s.Database)
 	return &target{
-		sink: s, hosts: settings.Hosts, client: client, db: db, admin: client.Database("admin"),
+		sink: s, hosts: hosts, client: client, db: db, admin: client.Database("admin"),
 		documents: db.Collection(s.Collection), checkpoints: db.Collection(checkpointsName),
 	}, nil
 }
 
 func (t *target) Name() string { return t.sink.Database + "." + t.sink.Collection }
 
-func (t *target) Close() { tidy(t.client.Disconnect) }
+func (t *target) Close() { mongodb.Tidy(t.client.Disconnect) }
 
 func (t *target) NewCodec(key []row.Column) sink.Codec {
+	if t.sink.Verbatim {
+		return verbatim{}
+	}
 	return &codec{key: key, dropFine: t.sink.DropSubMilliseconds}
-}
-
-// tidy makes a request whose failure does no harm, even after its caller's context has ended.
-func tidy(request func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(context.Background(), tidyWithin)
-	defer cancel()
-	_ = request(ctx)
 }
 
 // ask bounds some requests in time, and explains their error.
@@ -100,7 +90,7 @@ func (t *target) create(ctx context.Context, name string) error {
 	if existing, err := t.describe(ctx, name); existing != nil || err != nil {
 		return err
 	}
-	if err := t.db.CreateCollection(ctx, name); !hasCode(err, codeNamespaceExists) {
+	if err := t.db.CreateCollection(ctx, name); !mongodb.HasCode(err, codeNamespaceExists) {
 		return err
 	}
 	return nil
@@ -146,7 +136,7 @@ func (t *target) Unmarked(ctx context.Context, round string, each func(ids [][]b
 	if err != nil {
 		return t.explain(what, err)
 	}
-	defer tidy(cursor.Close)
+	defer mongodb.Tidy(cursor.Close)
 	var ids [][]byte
 	for cursor.Next(ctx) {
 		if ids = append(ids, idOf(cursor.Current)); cursor.RemainingBatchLength() == 0 {

@@ -7,6 +7,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"braid/pkg/bus"
+	"braid/pkg/mongodb"
 )
 
 // transact runs f in one transaction, which takes its concerns from the client.
@@ -15,7 +16,7 @@ func transact(ctx context.Context, session *mongo.Session, f func(context.Contex
 		return err
 	}
 	if err := f(mongo.NewSessionContext(ctx, session)); err != nil {
-		tidy(session.AbortTransaction)
+		mongodb.Tidy(session.AbortTransaction)
 		return err
 	}
 	return session.CommitTransaction(ctx)
@@ -27,16 +28,11 @@ func transact(ctx context.Context, session *mongo.Session, f func(context.Contex
 func persist(ctx context.Context, try func() error) error {
 	for wait := time.Millisecond; ; wait = min(2*wait, time.Second/2) {
 		err := try()
-		aborted := hasLabel(err, "TransientTransactionError") || hasCode(err, codeInterrupted) && !hasLabel(err, "UnknownTransactionCommitResult")
+		aborted := hasLabel(err, "TransientTransactionError") || mongodb.HasCode(err, codeInterrupted) && !hasLabel(err, "UnknownTransactionCommitResult")
 		if !aborted || !hasServerAnswer(err) || bus.Sleep(ctx, wait) != nil {
 			return err
 		}
 	}
 }
 
-func endSession(session *mongo.Session) {
-	tidy(func(ctx context.Context) error {
-		session.EndSession(ctx)
-		return nil
-	})
-}
+var endSession = mongodb.EndSession

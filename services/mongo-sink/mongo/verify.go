@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"braid/pkg/mongodb"
 	"braid/pkg/problem"
 	"braid/pkg/sink"
 )
@@ -38,9 +39,13 @@ func (t *target) find(ctx context.Context, filter any, each func(id, row []byte)
 	if err != nil {
 		return t.explain(what, err)
 	}
-	defer tidy(cursor.Close)
+	defer mongodb.Tidy(cursor.Close)
 	for cursor.Next(ctx) {
-		if err := each(idOf(cursor.Current), cursor.Current); err != nil {
+		id := idOf(cursor.Current)
+		if t.sink.Verbatim {
+			id = verbatimID(cursor.Current)
+		}
+		if err := each(id, cursor.Current); err != nil {
 			return err
 		}
 	}
