@@ -148,7 +148,7 @@ func TestMongoDeclaredColumns(t *testing.T) {
 	letters = append(letters, fill(20)...)
 	f.expectLetters(letters...)
 	columns := strings.Fields("id price at city tags dotted")
-	const full, bare = "|1.87|+10000-01-01T00:00:00.001Z|Åre|[a <nil>]|true", "|2.50|<nil>|<nil>|<nil>|<nil>"
+	const full, bare = "|1.87|10000-01-01 00:00:00.001+00|Åre|[a <nil>]|true", "|2.50|<nil>|<nil>|<nil>|<nil>"
 	f.expectState("a", columns, "10"+full, "11"+bare, "20"+full, "21"+bare)
 
 	// The delete of the string "10" is not that of the number.

@@ -135,7 +135,7 @@ func (s *source) fetch(ctx context.Context, c *collection, ids []mongodb.Value, 
 		list = append(append(strconv.AppendInt(append(list, byte(id.Type)), int64(i), 10), 0), id.Data...)
 	}
 	list, _ = bsoncore.AppendArrayEnd(list, start) // fails only for a wrong start
-	stages := bson.A{bson.M{"$match": bson.M{"_id": bson.M{"$in": bson.RawArray(list)}}}}
+	stages := bson.A{bson.M{"$match": bson.M{"_id": bson.M{"$in": bson.RawValue{Type: bson.TypeArray, Value: list}}}}}
 	for _, stage := range c.stages {
 		stages = append(stages, stage)
 	}

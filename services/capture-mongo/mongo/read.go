@@ -66,30 +66,35 @@ func aggregate(collection, stages any, firstBatch int) bson.D {
 	return bson.D{{Key: "aggregate", Value: collection}, {Key: "pipeline", Value: stages}, {Key: "cursor", Value: bson.M{"batchSize": firstBatch}}}
 }
 
-// walk passes on the documents of a span, in order, until f returns false. It asks for no more than limit.
-func (s *source) walk(ctx context.Context, c *collection, sp span, projection bson.D, limit int, f func(mongodb.Value) bool) error {
-	if sp.Past {
-		limit++
-	}
-	command := bson.D{
-		{Key: "find", Value: c.name.Name}, {Key: "hint", Value: idOnly}, {Key: "limit", Value: limit}, {Key: "batchSize", Value: limit + 1},
+// walk passes on the documents of a span, in order, until f returns false, which it must by the limit.
+func (s *source) walk(ctx context.Context, c *collection, sp span, projection bson.D, limit int, f func(mongodb.Value) bool) (err error) {
+	find := bson.D{
+		{Key: "find", Value: c.name.Name}, {Key: "hint", Value: idOnly}, {Key: "limit", Value: limit + 1}, {Key: "batchSize", Value: limit + 2},
 		{Key: "readConcern", Value: s.present()},
 	}
+	if projection != nil {
+		find = append(find, bson.E{Key: "projection", Value: projection})
+	}
+	bounded := slices.Clone(find)
 	for name, bound := range map[string]bson.RawValue{"min": sp.Min, "max": sp.Max} {
 		if !bound.IsZero() {
-			command = append(command, bson.E{Key: name, Value: bson.M{"_id": bound}})
+			bounded = append(bounded, bson.E{Key: name, Value: bson.M{"_id": bound}})
 		}
 	}
-	if projection != nil {
-		command = append(command, bson.E{Key: "projection", Value: projection})
+	var last mongodb.Value
+	more := true
+	pass := func(document mongodb.Value) bool {
+		again := last.Type == 0 && sp.Past && document.Get("_id").Raw().Equal(sp.Min)
+		last, more = document, again || f(document)
+		return more
 	}
-	err := s.scan(ctx, c.name.Schema, command, func(document mongodb.Value) bool {
-		first := sp.Past
-		if sp.Past = false; first && document.Get("_id").Raw().Equal(sp.Min) {
-			return true
-		}
-		return f(document)
-	})
+	if sp.Min.Type != bson.TypeMaxKey {
+		err = s.scan(ctx, c.name.Schema, bounded, pass)
+	}
+	// A scan from a lower bound ends just before the highest _id that there can be.
+	if err == nil && more && sp.Max.IsZero() && last.Get("_id").Type != bson.TypeMaxKey {
+		err = s.scan(ctx, c.name.Schema, append(find, bson.E{Key: "filter", Value: bson.M{"_id": bson.MaxKey{}}}), pass)
+	}
 	return s.explain(err, "read "+c.name.String(), c.name.Schema)
 }
 
