@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// inlineReaders is the most roots that changes to lookups add to their own batch. More go to the
-	// backlog, where each is rendered once however many changes reach it, and in key order.
+	// inlineReaders is the most roots that changes to lookups and members add to their own batch. More
+	// go to the backlog, where each is rendered once however many changes reach it, and in key order.
 	inlineReaders = 1000
 	// tracedReaders is how many of a change's roots carry its trace.
 	tracedReaders = 10
@@ -83,11 +83,7 @@ func (e *Engine) markReaders(probe []byte, trace string) {
 		} else if count > tracedReaders {
 			trace = ""
 		}
-		if e.dirty.readers++; e.dirty.readers > inlineReaders && trace == "" {
-			e.dirty.addDeferred(key[len(prefix):])
-		} else {
-			e.dirty.add(key[len(prefix):], trace)
-		}
+		e.dirty.reach(key[len(prefix):], trace)
 	}
 }
 

@@ -25,22 +25,30 @@ type dirtySet struct {
 	index map[string]int
 	// arena backs the roots' keys and rows.
 	arena []byte
-	// readers counts the roots that changes to lookups have marked.
-	readers int
+	// reached counts the calls of reach.
+	reached int
 	order   []uint32
 }
 
 // add returns the entry of a root that the batch is to render. It is good until the next call.
 func (d *dirtySet) add(root []byte, trace string) *pending {
-	p := d.addDeferred(root)
+	p := d.entry(root)
 	if p.deferred = false; trace != "" {
 		p.trace = trace
 	}
 	return p
 }
 
-// addDeferred leaves a root to the backlog, unless the batch has another reason to render it.
-func (d *dirtySet) addDeferred(root []byte) *pending {
+// reach is add for a root that a change to another input affects. After many
+// of those, it leaves the root to the backlog, unless there is another reason to render it.
+func (d *dirtySet) reach(root []byte, trace string) *pending {
+	if d.reached++; d.reached > inlineReaders && trace == "" {
+		return d.entry(root)
+	}
+	return d.add(root, trace)
+}
+
+func (d *dirtySet) entry(root []byte) *pending {
 	i, known := d.index[string(root)]
 	if !known {
 		if d.index == nil {
@@ -88,5 +96,5 @@ func (d *dirtySet) reset() {
 	}
 	clear(d.index)
 	clear(d.roots)
-	d.roots, d.arena, d.readers = d.roots[:0], d.arena[:0], 0
+	d.roots, d.arena, d.reached = d.roots[:0], d.arena[:0], 0
 }

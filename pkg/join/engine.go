@@ -49,6 +49,7 @@ type Engine struct {
 	store   *store.Store
 	kept    []int32
 	dirty   dirtySet
+	members members
 	backlog backlog
 	lookups lookups
 	draft   draft
@@ -117,7 +118,7 @@ func (e *Engine) Notes() *store.Space { return e.notes }
 
 // Full reports whether the batch should end.
 func (e *Engine) Full() bool {
-	return len(e.dirty.roots) >= batchRoots || len(e.dirty.arena)+e.store.BatchBytes() >= batchBytes
+	return len(e.dirty.roots) >= batchRoots || len(e.dirty.arena)+len(e.members.arena)+e.store.BatchBytes() >= batchBytes
 }
 
 // Commit stores the batch. The records that Render gave must be durable by now.
@@ -125,7 +126,7 @@ func (e *Engine) Commit() error { return e.store.Commit() }
 
 // Rest gives memory back between batches, as the store's Rest does.
 func (e *Engine) Rest() (rested bool, err error) {
-	e.dirty, e.value, e.stored = dirtySet{}, nil, nil
+	e.dirty, e.members, e.value, e.stored = dirtySet{}, members{}, nil, nil
 	e.lookups.was, e.lookups.now, e.lookups.oldRow = nil, nil, nil
 	e.draft.release()
 	return e.store.Rest()
@@ -144,8 +145,8 @@ type Change struct {
 }
 
 // Apply takes in a change, of which it keeps no memory. Applying a history
-// again from any point gives the same state. An error leaves the engine unusable.
-func (e *Engine) Apply(c Change) error {
+// again from any point gives the same state.
+func (e *Engine) Apply(c Change) {
 	input := &e.stage.Inputs[c.Input]
 	key := c.Row[:len(input.Key)]
 	switch input.Role {
@@ -155,26 +156,24 @@ func (e *Engine) Apply(c Change) error {
 		e.dirty.setRow(e.touch(c.Shard, key, c.Trace), c.Row, !c.Deleted)
 	case plan.Members:
 		group := key[:input.GroupWidth]
-		p := e.touch(c.Shard, group, c.Trace)
+		p := e.dirty.reach(e.rootOf(c.Shard, group), c.Trace)
 		if e.stage.Inputs[0].Role == plan.Members && !p.changed {
 			e.dirty.setRow(p, group, true)
 		}
-		member := c.Row
-		if c.Deleted {
-			member = nil
-		}
-		e.value = row.AppendIdentity(e.value[:0], key[len(group):]...)
-		return input.Update(e.group(p.root, c.Input), e.value, member)
+		e.members.add(p.root, key[len(group):], c)
 	}
-	return nil
 }
 
 // Seed makes sure that the one group of an aggregate without GROUP BY is rendered, even if it has no members.
 func (e *Engine) Seed(shard int32) { e.dirty.setRow(e.touch(shard, nil, ""), nil, true) }
 
 func (e *Engine) touch(shard int32, key row.Row, trace string) *pending {
+	return e.dirty.add(e.rootOf(shard, key), trace)
+}
+
+func (e *Engine) rootOf(shard int32, key row.Row) []byte {
 	e.key = row.AppendIdentity(appendShard(e.key[:0], shard), key...)
-	return e.dirty.add(e.key, trace)
+	return e.key
 }
 
 func (e *Engine) group(root string, input int) *store.Space {

@@ -1,7 +1,9 @@
 package join_test
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"syscall"
@@ -44,6 +46,7 @@ type shop struct {
 	stages  []*stage
 	random  *rand.Rand
 	orders  int
+	loading bool
 	scratch row.Row
 	// written is told of each key of the view's records.
 	written func(key row.Row)
@@ -98,6 +101,8 @@ func (s *shop) putProduct(id int, cents int64) {
 }
 
 func (s *shop) load() {
+	s.loading = true
+	defer func() { s.loading = false }()
 	for id := range s.orders / 10 {
 		s.put("customers", integer(id), row.NewString(row.Text, fmt.Sprint("a customer with the number ", id)))
 	}
@@ -122,10 +127,13 @@ func (s *shop) settle() {
 }
 
 func (s *stage) apply(c join.Change) {
-	if err := s.Apply(c); err != nil {
-		s.Fatal(err)
+	if s.Apply(c); !s.Engine.Full() {
+		return
 	}
-	if s.Engine.Full() {
+	// As in the joiner, a stage that reads another writes nothing until that is whole.
+	if s.loading && s != s.stages[0] {
+		require.NoError(s, errors.Join(s.Hold(), s.Commit()))
+	} else {
 		s.endBatch()
 	}
 }
@@ -183,6 +191,26 @@ func TestManyParentsRewriteEachChildOnceAndInOrder(t *testing.T) {
 	slices.Sort(keys)
 	require.Len(t, keys, orders)
 	require.Len(t, slices.Compact(keys), orders)
+}
+
+func TestABurstOfMembersReachesEveryGroup(t *testing.T) {
+	for _, view := range []string{nested, "SELECT customer, count(*) FROM orders GROUP BY customer"} {
+		const orders = 20_000
+		s := newShop(t, vfs.NewMem(), view, orders)
+		s.load()
+		for id := range orders {
+			s.put("orders", integer(id), integer(id%(orders/10)), integer(1), integer(1))
+		}
+		s.settle()
+		written := map[int64]int{}
+		s.written = func(key row.Row) { written[key[0].Int()]++ }
+		for id := range orders / 5 {
+			s.put("orders", integer(orders+id), integer(id/2), integer(1), integer(1))
+		}
+		s.settle()
+		require.Len(t, written, orders/10, view)
+		require.Equal(t, 1, slices.Max(slices.Collect(maps.Values(written))), view)
+	}
 }
 
 // BenchmarkEngine reports the processor time, background work included, of each step with a million orders.

@@ -24,6 +24,9 @@ type Output interface {
 
 // Render ends a batch by rendering its roots. The caller must discard the records if it fails.
 func (e *Engine) Render(out Output) error {
+	if err := e.updateGroups(); err != nil {
+		return err
+	}
 	var marks []byte
 	spilled := false
 	for i, place := range e.dirty.sorted() {
@@ -47,7 +50,7 @@ func (e *Engine) Render(out Output) error {
 		if p.restored != nil {
 			r.outputs = withRestored(r.outputs, p.restored)
 		}
-		if !spilled {
+		if !spilled && !p.deferred {
 			e.render(p, &r, out)
 		}
 		e.save(p.root, e.stored, &r)

@@ -26,8 +26,12 @@ type disk struct {
 	// points serves Get, and idle has the iterators that no scan is using. They last until the batch ends.
 	points *pebble.Iterator
 	idle   []*pebble.Iterator
-	// bytes is the size of the files, as last measured.
+	// bytes is the size of the files, and depth how many of the newest overlap, as last measured.
 	bytes int64
+	depth int
+	// merged is closed once the last merge has ended, or been given up by stopMerge.
+	merged    chan struct{}
+	stopMerge context.CancelFunc
 }
 
 func (d *disk) claim() (err error) {
@@ -84,13 +88,49 @@ func (d *disk) measure() (compacting bool) {
 		return false
 	}
 	m := d.db.Metrics()
-	d.bytes = m.Total().TablesSize
+	d.bytes, d.depth = m.Total().TablesSize, int(m.Levels[0].Sublevels)
 	return m.Compact.NumInProgress > 0
+}
+
+// seekBytes is how much can be merged in the time of one seek in one file.
+const seekBytes = 400
+
+// mergeIfDue merges a family's files in the background, once scans have spent as long on their overlap as that will take.
+func (d *disk) mergeIfDue(f *family) error {
+	if f.extraSeeks*seekBytes < smallBytes || f.first == 0xff || d.db == nil || d.merging() {
+		return nil
+	}
+	db, from, to := d.db, []byte{f.first}, []byte{f.first + 1}
+	if size, err := db.EstimateDiskUsage(from, to); err != nil || f.extraSeeks*seekBytes < int64(size) {
+		return err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	merged := make(chan struct{})
+	f.files, f.extraSeeks, d.merged, d.stopMerge = 1, 0, merged, stop
+	go func() {
+		defer close(merged)
+		defer stop()
+		_ = db.Compact(ctx, from, to, false) // a failure leaves the files as they were
+	}()
+	return nil
+}
+
+func (d *disk) merging() bool {
+	select {
+	case <-d.merged:
+		return false
+	default:
+		return d.merged != nil
+	}
 }
 
 func (d *disk) close() error {
 	if d.db == nil {
 		return nil
+	}
+	if d.merging() {
+		d.stopMerge()
+		<-d.merged
 	}
 	err := errors.Join(d.closeIterators(), d.db.Close())
 	d.db, d.options = nil, nil

@@ -11,6 +11,7 @@ import (
 var (
 	bufferBudget = budget{limit: 24 << 20}
 	cacheBudget  = budget{limit: 20 << 20}
+	sieveBudget  = budget{limit: 8 << 20}
 	blockCache   = sharedBlocks{bytes: 16 << 20}
 )
 

@@ -16,6 +16,7 @@ func (s *Store) Get(dst, key []byte) (value []byte, found bool) {
 // find returns a value that is good until the store is next used.
 func (s *Store) find(key []byte) (value []byte, found bool) {
 	f := s.family(key)
+	f.asked = true
 	e := f.open.find(key)
 	if e == nil {
 		e = f.committed.find(key)
@@ -24,7 +25,7 @@ func (s *Store) find(key []byte) (value []byte, found bool) {
 		_, value = e.split()
 		return value, e[0] == present
 	}
-	if !s.disk.exists || s.err != nil || f.gap.covers(key) {
+	if !s.disk.exists || s.err != nil || f.gap.covers(key) || f.sieve.rulesOut(key) {
 		return nil, false
 	}
 	value, found, err := s.disk.get(key)
@@ -34,36 +35,6 @@ func (s *Store) find(key []byte) (value []byte, found bool) {
 		s.check(f.gap.miss(&s.disk, key))
 	}
 	return value, found
-}
-
-// gap is a stretch of a family in which the disk has no key. It spares the reads for a run of new keys.
-type gap struct {
-	// from is empty if no gap is known, and to if the gap has no end.
-	from, to []byte
-	// Looking for a gap costs several reads. It is done after patience misses in
-	// a row, which grows while gaps spare few, as among random keys.
-	misses, patience, spared int
-}
-
-func (g *gap) covers(key []byte) bool {
-	if len(g.from) == 0 || bytes.Compare(key, g.from) < 0 || len(g.to) > 0 && bytes.Compare(key, g.to) >= 0 {
-		return false
-	}
-	g.spared++
-	return true
-}
-
-func (g *gap) miss(d *disk, key []byte) (err error) {
-	if g.misses++; g.misses <= g.patience || len(key) == 0 {
-		return nil
-	}
-	const worthwhile, mostPatience = 16, 255
-	if g.patience = min(2*g.patience+1, mostPatience); g.spared >= worthwhile {
-		g.patience = 0
-	}
-	g.from, g.misses, g.spared = append(g.from[:0], key...), 0, 0
-	g.to, err = d.first(g.to[:0], key[:1], key)
-	return err
 }
 
 // Scan ranges over the keys that start with prefix, which must not be empty.
@@ -104,6 +75,7 @@ func (s *Store) scan(prefix, from []byte, withBatch bool, yield func(key, value 
 	cursors = f.committed.seek(cursors, prefix, from)
 	var it *pebble.Iterator
 	if s.disk.exists {
+		f.extraSeeks += int64(max(0, min(f.files-1, s.disk.depth)))
 		var err error
 		if it, err = s.disk.seek(prefix, from); err != nil {
 			s.check(err)

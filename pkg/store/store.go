@@ -32,6 +32,8 @@ type Store struct {
 	batchBytes int
 	share      share
 	cache      Cache
+	// inherited says that the disk had keys before Open.
+	inherited bool
 	// copies is where Spaces put what they return.
 	copies []byte
 	size   atomic.Int64
@@ -45,7 +47,13 @@ type family struct {
 	open, blind, committed table
 	// cleared has the prefixes to delete from the disk, in order.
 	cleared [][]byte
-	gap     gap
+	// asked says that keys have been looked up, which a gap and a sieve make quicker.
+	asked bool
+	gap   gap
+	sieve sieve
+	// files counts the saves since the family was last merged, and extraSeeks what scans have paid for them.
+	files      int
+	extraSeeks int64
 }
 
 // Open opens or makes the store in a folder of fs, which is the disk if nil.
@@ -57,6 +65,7 @@ func Open(fs vfs.FS, dir string) (*Store, error) {
 	if err := s.disk.claim(); err != nil {
 		return nil, describe(err)
 	}
+	s.inherited = s.disk.exists
 	s.measure()
 	return s, nil
 }
@@ -86,7 +95,7 @@ func (s *Store) family(key []byte) *family {
 		first = key[0]
 	}
 	if s.byFirst[first] == nil {
-		s.byFirst[first] = &family{first: first}
+		s.byFirst[first] = &family{first: first, sieve: sieve{lost: s.inherited}}
 		s.families = append(s.families, s.byFirst[first])
 		slices.SortFunc(s.families, func(a, b *family) int { return int(a.first) - int(b.first) })
 	}
@@ -141,12 +150,13 @@ func (s *Store) Commit() error {
 	for _, f := range s.families {
 		f.blind.moveTo(&f.committed)
 		f.open.moveTo(&f.committed)
+		s.check(s.disk.mergeIfDue(f))
 	}
 	s.batchBytes = 0
 	if _, over := s.measure(); over || clearsDisk {
 		return s.Save()
 	}
-	return nil
+	return s.err
 }
 
 // deleteDoomed reports whether the disk has keys to lose. Reads do not look at cleared, so a Save must follow.
@@ -189,7 +199,12 @@ func (s *Store) Save() error {
 		return s.err
 	}
 	for _, f := range written {
+		if !f.asked {
+			f.sieve.lose()
+		}
+		f.sieve.add(&f.committed)
 		f.committed, f.cleared, f.gap = table{}, nil, gap{}
+		f.files++
 	}
 	s.measure()
 	return nil
@@ -204,11 +219,20 @@ func (s *Store) Rest() (rested bool, err error) {
 	if buffered, _ := s.measure(); buffered >= smallBytes {
 		_ = s.Save() // the error sticks
 	}
+	s.loseSieves()
 	if rested = !s.disk.measure(); rested {
 		s.check(s.disk.close())
 	}
 	s.measure()
 	return rested, s.err
+}
+
+func (s *Store) loseSieves() {
+	for _, f := range s.families {
+		if f.sieve.filters != nil {
+			f.sieve.lose()
+		}
+	}
 }
 
 // Close drops the open batch and saves the rest.
@@ -217,5 +241,6 @@ func (s *Store) Close() error {
 	_ = s.Save() // the error sticks
 	s.check(errors.Join(s.disk.close(), s.disk.lock.Close()))
 	s.share.hold(&bufferBudget, 0)
+	s.loseSieves()
 	return s.err
 }

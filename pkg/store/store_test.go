@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
@@ -28,6 +29,8 @@ type model struct {
 	doomed      []string
 	// history has the commits that a crash may go back to.
 	history []map[string]string
+	// young keeps the store from being reopened or rested, which ends its sieves.
+	young bool
 }
 
 var testPrefixes = []string{"a", "a\x00", "b", "b prefix of several heads ", "c\xff", "\x00"}
@@ -138,15 +141,15 @@ func (m *model) requireScan(want map[string]string, prefix string, scan iter.Seq
 func (m *model) step() {
 	prefix := m.prefix()
 	switch chance := m.IntN(200); {
+	case chance == 2, chance <= 3 && m.young:
+		require.NoError(m, m.store.Save())
+		m.saved()
 	case chance == 0:
 		require.NoError(m, m.store.Close())
 		m.reopen()
 		m.saved()
 	case chance == 1:
 		m.crash()
-	case chance == 2:
-		require.NoError(m, m.store.Save())
-		m.saved()
 	case chance == 3:
 		_, err := m.store.Rest()
 		require.NoError(m, err)
@@ -198,11 +201,12 @@ func TestStoreMatchesAMap(t *testing.T) {
 			m := &model{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), fs: vfs.NewCrashableMem(), committed: map[string]string{}}
 			m.reopen()
 			m.saved()
-			for range 4000 {
+			for step := range 4000 {
+				m.young = step < 1000
 				m.step()
 			}
 			require.NoError(t, m.store.Close())
-			require.Zero(t, bufferBudget.total.Load())
+			require.Zero(t, bufferBudget.total.Load()+sieveBudget.total.Load())
 		})
 	}
 }
@@ -223,6 +227,31 @@ func TestSortByKey(t *testing.T) {
 		SortByKey(got, func(i uint32) []byte { return keys[i] })
 		require.Equal(t, want, got)
 	}
+}
+
+func TestScansGetTheirFilesMerged(t *testing.T) {
+	s, err := Open(vfs.NewMem(), "")
+	require.NoError(t, err)
+	const saves, groups = 5, 100
+	for n := range saves {
+		for group := range groups {
+			s.Set([]byte{'g', byte(group), byte(n)}, []byte("v"))
+		}
+		require.NoError(t, cmp.Or(s.Commit(), s.Save()))
+	}
+	require.Equal(t, saves-1, s.disk.depth)
+	for deadline := time.Now().Add(time.Minute); s.disk.depth > 0; s.disk.measure() {
+		require.True(t, time.Now().Before(deadline))
+		for group := range groups {
+			count := 0
+			for range s.Scan([]byte{'g', byte(group)}) {
+				count++
+			}
+			require.Equal(t, saves, count)
+		}
+		require.NoError(t, s.Commit())
+	}
+	require.NoError(t, s.Close())
 }
 
 func TestStoresShareTheirMemory(t *testing.T) {

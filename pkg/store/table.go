@@ -153,9 +153,12 @@ func (t *table) hash() {
 	}
 }
 
+// tagOf returns 32 bits of a hash, never all zero.
+func tagOf(key []byte) uint64 { return xxhash.Sum64(key)>>32 | 1<<31 }
+
 // slot returns the key's slot, or the empty one that it would take.
 func (t *table) slot(key []byte) (slot *uint64, tag uint64) {
-	tag = xxhash.Sum64(key)>>32 | 1<<31
+	tag = tagOf(key)
 	for i, mask := tag, uint64(len(t.slots)-1); ; i++ {
 		if slot = &t.slots[i&mask]; *slot == 0 || *slot>>32 == tag && bytes.Equal(t.key(ref(*slot)), key) {
 			return slot, tag

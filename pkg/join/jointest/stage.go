@@ -141,9 +141,7 @@ func (s *stage) replica(i int) (r *replica, err error) {
 	for _, shard := range r.shards {
 		r.recover(shard)
 	}
-	if err := r.read(-1); err != nil {
-		return nil, err
-	}
+	r.read(-1)
 	return r, errors.Join(r.engine.Hold(), r.commit())
 }
 
@@ -194,7 +192,7 @@ func (r *replica) caughtUp() bool {
 }
 
 // read applies up to limit records, or all if that is negative, from partitions in random order.
-func (r *replica) read(limit int) error {
+func (r *replica) read(limit int) {
 	for list := r.unread(); len(list) > 0 && limit != 0; list, limit = r.unread(), limit-1 {
 		pick := list[r.world.random.IntN(len(list))]
 		i, p := pick[0], pick[1]
@@ -202,11 +200,8 @@ func (r *replica) read(limit int) error {
 		if r.at.Inputs[i][p]++; e.compacted {
 			continue
 		}
-		if err := r.engine.Apply(join.Change{Input: i, Shard: int32(p), Row: r.project(i, e), Deleted: e.deleted}); err != nil {
-			return err
-		}
+		r.engine.Apply(join.Change{Input: i, Shard: int32(p), Row: r.project(i, e), Deleted: e.deleted})
 	}
-	return nil
 }
 
 func (r *replica) project(input int, e entry) row.Row {
@@ -225,9 +220,7 @@ func (r *replica) batch(size int, crash bool) error {
 	if r.plan.Mode != plan.Table {
 		limit = -1
 	}
-	if err := r.read(limit); err != nil {
-		return err
-	}
+	r.read(limit)
 	if r.plan.Mode != plan.Table {
 		r.stream(size)
 	}

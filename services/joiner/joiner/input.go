@@ -125,9 +125,7 @@ func (w *worker) apply(ctx context.Context, r *bus.Record) error {
 			w.faults.noteRecord(in, r, c, nil) // its key cannot be read, so what it deletes was parked, never applied
 		} else if w.faults.noteRecord(in, r, c, err); err == nil {
 			c.Trace = trace
-			if err := w.state.Apply(c); err != nil {
-				return err
-			}
+			w.state.Apply(c)
 		}
 	}
 	return nil

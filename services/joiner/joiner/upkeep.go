@@ -97,16 +97,17 @@ func (w *worker) finishLoad(ctx context.Context) (err error) {
 		return err
 	}
 	topic, shared := w.spec().Output, w.task.Topics[w.task.Lease.Topic]
+	var loads []catalog.Load
 	for id, shard := range w.state.Shards {
 		shard.Loaded = true
-		load := catalog.Load{
+		loads = append(loads, catalog.Load{
 			Topic: topic.Name, TopicID: w.outputInfo.ID, Generation: topic.Generation,
 			Shard: id, Shards: shared.Partitions, RootID: shared.ID,
 			ForeignIDs: w.foreignIDs(), Accepted: w.task.Pipeline.Accepted,
-		}
-		if err := w.task.Catalog.MarkLoaded(ctx, load); err != nil {
-			return err
-		}
+		})
+	}
+	if err := w.task.Catalog.MarkLoaded(ctx, loads...); err != nil {
+		return err
 	}
 	w.loaded.Store(true)
 	w.changed.Notify()
