@@ -97,6 +97,7 @@ func (s *Stack) EnvFileForShell() string {
 func (s *Stack) Env() []string {
 	env := []string{
 		"BRAID_STACK=" + s.Dir,
+		s.fileRoot(),
 		"BRAID_ADDR=" + s.addr(Control),
 		"REGISTRY_URL=http://" + s.addr(portRegistry),
 		"CONNECT_URL=http://" + s.addr(portConnect),

@@ -118,6 +118,8 @@ func (s *Stack) dataDir(name string) string { return filepath.Join(s.Dir, "data"
 func (s *Stack) tool(name string) string    { return filepath.Join(s.tools, "bin", name) }
 func (s *Stack) addr(name string) string    { return Loopback(s.Ports[name]) }
 
+func (s *Stack) fileRoot() string { return "BRAID_FILE_ROOT=" + filepath.Join(s.Dir, "files") }
+
 func randomText(length int) string { return (rand.Text() + rand.Text())[:length] }
 
 // Names lists the stack's processes, servers first.
@@ -162,6 +164,9 @@ func (s *Stack) service(name string) *Process {
 	}
 	if name == Control {
 		service.RegistryPort = s.Ports[portRegistry]
+	}
+	if name == FileSink {
+		service.Env = append(service.Env, s.fileRoot())
 	}
 	secrets := map[string]string{
 		"BRAID_SECRET_CRM_URL":       servers.MSSQLURL,
