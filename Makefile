@@ -7,7 +7,9 @@ PORT_OFFSET ?=
 KEEP ?=
 # Further arguments for 'go test', and a pattern that picks benchmarks.
 ARGS ?=
-BENCH ?= .
+BENCH ?=
+# The file that the long benchmarks add their results to.
+RESULTS ?= bin/bench.jsonl
 # A pattern that picks fuzz targets, and how long each runs.
 FUZZ ?= .
 FUZZTIME ?= 10s
@@ -21,11 +23,13 @@ stack = bin/stack -dir "$(STACK)" $(if $(PORT_OFFSET),-offset "$(PORT_OFFSET)")
 install_tools = test/stack/tools/install.sh
 with_tools = tools=$$($(install_tools)) && PATH="$$tools/bin:$$PATH"
 packages = ./... ./test/...
+bench = bin/stack run go test -vet=off ./test/bench -run '^$$' -benchtime 1x -timeout 0 -bench
+recorded = -results "$(abspath $(RESULTS))"
 
-.PHONY: help prerequisites build ready demo up down clean test test-compose bench fuzz chaos chaos-memory lint generate
+.PHONY: help prerequisites build ready demo up down clean test test-compose bench bench-peers bench-wide bench-connectors bench-report fuzz chaos chaos-memory lint generate
 
 help: ## List these targets
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 15
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 18
 
 demo: ready ## Start the stack and run the orders example
 	@$(stack) up
@@ -48,8 +52,20 @@ test: ready ## Run every test, beside servers of its own
 test-compose: ready ## Try docker-compose.yml and the images
 	test/compose/run.sh $(IMAGES)
 
-bench: ready ## Measure, beside servers of its own
-	bin/stack run go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 $(ARGS) ./test/bench
+bench: ready ## Measure Braid alone, beside servers of its own (two minutes)
+	$(bench) '$(or $(BENCH),Table)' $(ARGS)
+
+bench-peers: ready ## Measure it beside the Java stack, three times over (about 40 minutes)
+	$(bench) '$(or $(BENCH),Table)' $(recorded) -peers -rounds 3 -orders 1000000 -latency 10s $(ARGS)
+
+bench-wide: ready ## Measure other kinds of input at two sizes (about 7 minutes)
+	$(bench) '$(or $(BENCH),Wide)' $(recorded) $(ARGS)
+
+bench-connectors: ready ## Measure the other sources and sinks beside their peers (about 6 minutes)
+	$(bench) '$(or $(BENCH),Connectors)' $(recorded) -peers $(ARGS)
+
+bench-report: ## Write the results of those three into docs/benchmarks.md
+	go run ./test/bench/report -page docs/benchmarks.md "$(RESULTS)"
 
 chaos: ready ## Run the fault campaign (about half an hour)
 	bin/stack run go test -v -count=1 -timeout 0 -run Campaign ./test/chaos -seed $(SEED) -faults $(FAULTS) -takeover 15s $(ARGS)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -41,7 +40,7 @@ func (t *trial) race(row string, size int, start func() time.Time, out output, w
 		if last.After(judged) && (quiet > calm && !busy || quiet > patient) {
 			r := m.result(row, size, 0)
 			got, since := out.read()
-			if wrong, judged = got.equal(want()), last; wrong == nil && out.lastWrite().Equal(last) {
+			if wrong, judged = got.equal(want()), last; wrong == nil && out.lastWrite().Equal(last) && since.After(began) {
 				if r.Seconds = since.Sub(began).Seconds(); early > 0 {
 					r.Figures["early-checks"] = early
 				}
@@ -54,6 +53,19 @@ func (t *trial) race(row string, size int, start func() time.Time, out output, w
 			t.Fatalf("%s: not right after %.0f s, the last %.0f without a write: %v", row, time.Since(began).Seconds(), quiet.Seconds(), wrong)
 		}
 	}
+}
+
+// prime sends one change through. A capture's start-up is over only then: Debezium connects again after its first.
+func (t *trial) prime(out output, change func()) {
+	before := out.lastWrite()
+	change()
+	harness.Eventually(t, func() error {
+		if t.ownCPU(); out.lastWrite().Equal(before) {
+			return errors.New("the first change has not arrived")
+		}
+		return nil
+	})
+	t.awaitCalm()
 }
 
 // fromWhen returns a start for race whose clock runs from the moment that moved first reports true.
@@ -86,9 +98,9 @@ func (t *trial) fromWhen(handOver func(), moved func() bool) func() time.Time {
 
 // fromFirstRecord leaves out a capture's start-up: the clock starts with the first record in its topics, committed or not.
 func (t *trial) fromFirstRecord(handOver func(), topics ...string) func() time.Time {
-	admin := t.admin()
+	w := t.watch("read_uncommitted", topics...)
 	return t.fromWhen(handOver, func() bool {
-		ends, _ := endOffsets(admin, kafka.IsolationLevelReadUncommitted, topics...)
+		ends, _ := w.ends()
 		return ends != [partitions]int64{}
 	})
 }

@@ -17,6 +17,8 @@ import (
 type contender interface {
 	pipeline(db *harness.PostgresDB, target *harness.MongoDB) (name string, handOver func())
 	capture(db *harness.PostgresDB) (name string, handOver func())
+	captureMySQL(db *harness.MySQLDB) (name string, handOver func())
+	captureMongo(db *harness.MongoDB) (name string, handOver func())
 	join(tables string) (name string, handOver func())
 	sink(topic string, target *harness.MongoDB) (handOver func())
 }
@@ -38,7 +40,8 @@ var pipelineServices = []string{stack.CapturePostgres, stack.Joiner, stack.Mongo
 // deploy starts control and other services, on their default settings.
 func (t *trial) deploy(services ...string) *harness.Deployment {
 	services = append([]string{stack.Control}, services...)
-	d := t.servers.Deploy(harness.Only(services...), harness.Env("BRAID_PROFILE_DIR="+os.Getenv("BRAID_PROFILE_DIR")))
+	d := t.servers.Deploy(harness.Only(services...),
+		harness.Env("BRAID_PROFILE_DIR="+os.Getenv("BRAID_PROFILE_DIR"), "BRAID_FILE_ROOT="+t.files))
 	for _, name := range services {
 		t.own[name] = d.Service(name).Pid
 		t.Cleanup(d.Service(name).Stop) // which finishes its profile
@@ -53,6 +56,15 @@ func (b braid) pipeline(db *harness.PostgresDB, target *harness.MongoDB) (string
 
 func (b braid) capture(db *harness.PostgresDB) (string, func()) {
 	return b.captureJSON(stack.CapturePostgres, "postgres", db.URL, "public.orders")
+}
+
+func (b braid) captureMySQL(db *harness.MySQLDB) (string, func()) {
+	return b.captureJSON(stack.CaptureMySQL, "mysql", db.URL, db.Name+".orders")
+}
+
+func (b braid) captureMongo(db *harness.MongoDB) (string, func()) {
+	return b.captureJSON(stack.CaptureMongo, "mongo", db.URL,
+		"{name: "+db.Name+".orders, columns: {_id: int, id: int, customerid: int, itemid: int, quantity: int}}")
 }
 
 func (b braid) captureJSON(service, kind, url, table string) (string, func()) {
@@ -85,13 +97,14 @@ views:
 }
 
 func (b braid) sink(topic string, target *harness.MongoDB) func() {
-	return b.sinkOf(stack.MongoSink, topic, fmt.Sprintf("mongo: {url: %q, database: %s, collection: %s}", target.URL, target.Name, view))
+	_, handOver := b.sinkOf(stack.MongoSink, topic, fmt.Sprintf("mongo: {url: %q, database: %s, collection: %s}", target.URL, target.Name, view))
+	return handOver
 }
 
 // sinkOf is sink for any kind of target.
-func (b braid) sinkOf(service, topic, target string) func() {
+func (b braid) sinkOf(service, topic, target string) (*harness.Deployment, func()) {
 	d := b.deploy(service)
-	return func() {
+	return d, func() {
 		d.Apply(fmt.Sprintf(`
 name: %s
 sources:
@@ -166,6 +179,18 @@ func (j java) pipeline(db *harness.PostgresDB, target *harness.MongoDB) (string,
 func (j java) capture(db *harness.PostgresDB) (string, func()) {
 	worker := j.readyWorker()
 	return j.name, func() { j.addDebezium(worker, "postgres", db.URL, "public.orders") }
+}
+
+func (j java) captureMySQL(db *harness.MySQLDB) (string, func()) {
+	worker := j.readyWorker()
+	return j.name, func() { j.addDebezium(worker, "mysql", db.URL, db.Name+".orders") }
+}
+
+func (j java) captureMongo(db *harness.MongoDB) (string, func()) {
+	worker := j.readyWorker()
+	return j.name, func() {
+		worker.Add(j.name+"-source", peers.Values{"prefix": j.name + ".db", "url": db.URL, "database": db.Name}, "mongodb-source")
+	}
 }
 
 func (j java) join(tables string) (string, func()) { return j.name, func() { j.joiner(tables) } }

@@ -83,23 +83,29 @@ const transactions = 10
 // hold makes changes in open transactions, and returns what commits them all. A
 // contender so meets its whole backlog at once, warm, and with no writer beside it.
 func (t *trial) hold(db *harness.PostgresDB, statements func(transaction int) string) (commit func() time.Time) {
-	var open []pgx.Tx
+	var commits []func() error
 	for n := range transactions {
 		tx, err := db.Pool.Begin(t.ctx())
 		t.must(err)
 		// The planner would otherwise visit the rows in the table's order.
 		_, err = tx.Exec(t.ctx(), "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL jit = off;"+statements(n))
 		t.must(err)
-		open = append(open, tx)
+		ctx := t.ctx()
+		commits = append(commits, func() error { return tx.Commit(ctx) })
 	}
+	return t.together(commits)
+}
+
+// together returns a start for race that commits open transactions.
+func (t *trial) together(commits []func() error) func() time.Time {
 	t.awaitCalm()
 	return func() time.Time {
-		var commits errgroup.Group
-		now, ctx := time.Now(), t.ctx()
-		for _, tx := range open {
-			commits.Go(func() error { return tx.Commit(ctx) })
+		var all errgroup.Group
+		now := time.Now()
+		for _, commit := range commits {
+			all.Go(commit)
 		}
-		t.must(commits.Wait())
+		t.must(all.Wait())
 		return now
 	}
 }

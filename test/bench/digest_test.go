@@ -100,9 +100,12 @@ func hashBSON(v bsoncore.Value) (sum uint64) {
 	}
 }
 
-// each calls visit with the text of each row of a query, which may name tables as a view does.
+// inPostgres returns a view's query as its source would run it.
+func inPostgres(query string) string { return strings.ReplaceAll(query, "db.public.", "public.") }
+
+// each calls visit with each row of a query whose columns are text.
 func (t *trial) each(db *harness.PostgresDB, query string, visit func(columns [][]byte)) {
-	rows, err := db.Pool.Query(t.ctx(), strings.ReplaceAll(query, "db.public.", "public."))
+	rows, err := db.Pool.Query(t.ctx(), inPostgres(query))
 	t.must(err)
 	for rows.Next() {
 		visit(rows.RawValues())

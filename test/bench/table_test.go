@@ -46,11 +46,11 @@ func (s scenario) contenders() []string {
 }
 
 // prepare installs the peers, and has the broker's JIT compile its busy paths before any contender meets it.
-func prepare(b *testing.B, w *table) {
+func prepare(b *testing.B, s *shops, orders int) {
 	if *withPeers {
 		_, err := peers.Install()
 		require.NoError(b, err, "install the peers")
-		try(b, Result{Row: "warm-up", Contender: Braid}, Braid, func(t *trial) { w.firstLoad(t, w.stage) })
+		try(b, Result{Row: "warm-up", Contender: Braid}, Braid, func(t *trial) { s.firstLoad(t, orders) })
 	}
 }
 
@@ -65,7 +65,7 @@ type table struct {
 // BenchmarkTable names its trials SCENARIO/CONTENDER/ROUND.
 func BenchmarkTable(b *testing.B) {
 	w := &table{shops: newShops(b), orders: *orders, backlog: cmp.Or(*backlog, *orders/10), stage: cmp.Or(*stageRows, *orders*4/10)}
-	prepare(b, w)
+	prepare(b, w.shops, w.stage)
 	joiners := []string{Streams, Flink}
 	for round := 1; round <= *rounds; round++ {
 		for _, s := range []scenario{
@@ -83,8 +83,10 @@ func BenchmarkTable(b *testing.B) {
 	}
 }
 
-func (w *table) firstLoad(t *trial, orders int) (*harness.PostgresDB, *collection) {
-	db, target := w.copy(t, orders), t.servers.Mongo()
+const firstChange = "UPDATE orders SET quantity = 99 WHERE id = 1"
+
+func (s *shops) firstLoad(t *trial, orders int) (*harness.PostgresDB, *collection) {
+	db, target := s.copy(t, orders), t.servers.Mongo()
 	name, handOver := t.contender().pipeline(db, target)
 	captured, out := prefixed(tableTopics(name)), t.collection(target)
 	t.makeTopics(append(captured, viewTopic(name))...)
@@ -93,6 +95,7 @@ func (w *table) firstLoad(t *trial, orders int) (*harness.PostgresDB, *collectio
 		row = "load-before-latency"
 	}
 	t.race(row, orders, t.fromFirstRecord(handOver, captured...), out, t.sameAnswer(db, shop.Orders, orders))
+	t.prime(out, func() { db.Exec(firstChange) })
 	return db, out
 }
 
@@ -114,6 +117,7 @@ func (w *table) capture(t *trial) {
 	name, handOver := t.contender().capture(db)
 	out := t.topic(tableTopics(name)+"orders", afterOf)
 	t.race("capture-snapshot", w.orders, t.fromFirstRecord(handOver, out.name), out, t.sameAnswer(db, query, w.orders))
+	t.prime(out, func() { db.Exec(firstChange) })
 	t.race("capture-log", w.stage, t.holdBacklog(db, w.orders, w.stage), out, t.sameAnswer(db, query, w.orders, w.stage))
 }
 

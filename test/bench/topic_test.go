@@ -2,7 +2,7 @@ package bench
 
 import (
 	"cmp"
-	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -15,56 +15,61 @@ import (
 // partitions is Braid's default, which every contender gets.
 const partitions = 4
 
-func (t *trial) newAdmin() *kafka.AdminClient {
-	admin, err := kafka.NewAdminClient(&kafka.ConfigMap{"bootstrap.servers": t.servers.KafkaBrokers, "log_level": 3})
-	t.must(err)
-	return admin
+// watcher asks for the ends of topics. The admin client's call for that can crash the process.
+type watcher struct {
+	client *kafka.Producer
+	topics []string
 }
 
-func (t *trial) admin() *kafka.AdminClient {
-	admin := t.newAdmin()
-	t.Cleanup(admin.Close)
-	return admin
-}
-
-// makeTopics returns once the topics have leaders.
-func (t *trial) makeTopics(names ...string) {
-	for _, name := range names {
-		t.servers.MakeTopic(name, partitions, "compact")
-	}
+// watch returns once the topics have leaders.
+func (t *trial) watch(isolation string, topics ...string) (w watcher) {
 	harness.Eventually(t, func() error {
-		admin := t.newAdmin() // a client remembers that a topic was not there
-		defer admin.Close()
-		_, err := endOffsets(admin, kafka.IsolationLevelReadUncommitted, names...)
+		// A client remembers that a topic was not there, so each try has its own.
+		client, err := kafka.NewProducer(&kafka.ConfigMap{
+			"bootstrap.servers": t.servers.KafkaBrokers, "log_level": 3, "isolation.level": isolation,
+			"go.events.channel.size": 64, "go.produce.channel.size": 1,
+		})
+		t.must(err)
+		w = watcher{client, topics}
+		if _, err = w.ends(); err != nil {
+			client.Close()
+		}
 		return err
 	})
+	t.Cleanup(w.client.Close)
+	return w
 }
 
-// endOffsets adds up the topics' ends, by partition.
-func endOffsets(admin *kafka.AdminClient, level kafka.IsolationLevel, topics ...string) (ends [partitions]int64, err error) {
-	wanted := map[kafka.TopicPartition]kafka.OffsetSpec{}
-	for _, topic := range topics {
+// ends adds up the topics' ends, by partition.
+func (w watcher) ends() (ends [partitions]int64, err error) {
+	var wanted []kafka.TopicPartition
+	for _, topic := range w.topics {
 		for partition := range int32(partitions) {
-			wanted[kafka.TopicPartition{Topic: &topic, Partition: partition}] = kafka.LatestOffsetSpec
+			wanted = append(wanted, kafka.TopicPartition{Topic: &topic, Partition: partition, Offset: kafka.OffsetEnd})
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
-	defer cancel()
-	listed, err := admin.ListOffsets(ctx, wanted, kafka.SetAdminIsolationLevel(level))
-	for partition, info := range listed.ResultInfos {
-		if info.Error.Code() != kafka.ErrNoError {
-			return [partitions]int64{}, info.Error
+	answers, err := w.client.OffsetsForTimes(wanted, 3000)
+	for _, answer := range answers {
+		if answer.Error != nil || answer.Offset < 0 {
+			return [partitions]int64{}, fmt.Errorf("no end for %v", answer)
 		}
-		ends[partition.Partition] += int64(info.Offset)
+		ends[answer.Partition] += int64(answer.Offset)
 	}
 	return ends, err
 }
 
+func (t *trial) makeTopics(names ...string) {
+	for _, name := range names {
+		t.servers.MakeTopic(name, partitions, "compact")
+	}
+	t.watch("read_uncommitted", names...)
+}
+
 // topic is an output of JSON records, whose committed ends are watched.
 type topic struct {
-	t     *trial
-	name  string
-	admin *kafka.AdminClient
+	t       *trial
+	name    string
+	watcher watcher
 	// rowOf hashes a value's row, or returns 0 for a delete.
 	rowOf func(*jsoniter.Iterator) uint64
 
@@ -81,7 +86,7 @@ type sample struct {
 
 func (t *trial) topic(name string, rowOf func(*jsoniter.Iterator) uint64) *topic {
 	t.makeTopics(name)
-	return &topic{t: t, name: name, admin: t.admin(), rowOf: rowOf, history: []sample{{}}, rows: map[uint64]uint64{}}
+	return &topic{t: t, name: name, watcher: t.watch("read_committed", name), rowOf: rowOf, history: []sample{{}}, rows: map[uint64]uint64{}}
 }
 
 // afterOf is the rowOf of Debezium's events.
@@ -97,7 +102,7 @@ func afterOf(in *jsoniter.Iterator) uint64 {
 
 func (o *topic) lastWrite() time.Time {
 	time.Sleep(20 * time.Millisecond)
-	if ends, err := endOffsets(o.admin, kafka.IsolationLevelReadCommitted, o.name); err == nil && ends != o.history[len(o.history)-1].ends {
+	if ends, err := o.watcher.ends(); err == nil && ends != o.history[len(o.history)-1].ends {
 		o.history = append(o.history, sample{time.Now(), ends})
 	}
 	return o.history[len(o.history)-1].at

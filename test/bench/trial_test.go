@@ -34,6 +34,8 @@ var recorded []Result
 type trial struct {
 	*testing.B
 	servers *harness.Servers
+	// files is the root of a file sink.
+	files string
 	// base has what all the trial's results share. Round 0 is a warm-up, and is not recorded.
 	base Result
 
@@ -48,7 +50,7 @@ func try(b *testing.B, base Result, variant string, body func(*trial)) {
 	b.Run(base.Row+"/"+variant, func(b *testing.B) {
 		b.ReportMetric(0, "ns/op")
 		t := &trial{B: b, base: base, own: map[string]func() int{}}
-		t.servers = harness.Shared(t)
+		t.servers, t.files = harness.Shared(t), b.TempDir()
 		began := time.Now()
 		b.Cleanup(func() {
 			b.ReportMetric(time.Since(began).Seconds(), "s-in-all")
