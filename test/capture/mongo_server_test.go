@@ -40,9 +40,8 @@ func (f mongoFixture) rollOplog(between func()) {
 	f.add("noise", fmt.Sprintf(`{"_id": %q}`, mark))
 	marked := oldest(bson.M{"o._id": mark})
 	harness.Eventually(f.t, func() error {
-		f.add("noise", fmt.Sprintf(`{"text": %q}`, strings.Repeat("x", 200_000)))
+		f.add("noise", fmt.Sprintf(`{"text": %q}`, strings.Repeat("x", 400_000)))
 		between()
-		f.administer(`{"fsync": 1}`) // the server keeps what its last checkpoint needs
 		if !oldest(bson.M{}).After(marked) {
 			return errors.New("the oplog has not rolled")
 		}

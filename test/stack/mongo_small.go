@@ -28,7 +28,8 @@ func (s *Stack) StartSmallMongo(ctx context.Context) (SmallMongo, error) {
 	}
 	p := s.Process(Mongo)
 	p.argv[slices.Index(p.argv, "--oplogSize")+1] = "1"
-	p.argv = append(p.argv, "--keyFile", keyFile, "--setParameter", "minSnapshotHistoryWindowInSeconds=0")
+	// The oplog is trimmed only at a checkpoint.
+	p.argv = append(p.argv, "--syncdelay", "1", "--keyFile", keyFile, "--setParameter", "minSnapshotHistoryWindowInSeconds=0")
 	if err := p.Start(ctx); err != nil {
 		return SmallMongo{}, err
 	}
