@@ -27,6 +27,7 @@ const usage = `Usage: stack [-dir FOLDER] [-offset N] COMMAND
   stop NAME...       stop it cleanly; returns once it has ended
   kill NAME...       end it with SIGKILL; returns once it has ended
   pid NAME           print its process id
+  topic NAME...      make a Kafka topic, unless it exists
   run PROGRAM [ARG...]
                      run a program beside throw-away servers on free ports, with their env
 
@@ -70,6 +71,8 @@ func dispatch(ctx context.Context, dir string, offset int, command string, args 
 	switch command {
 	case "start", "stop", "kill", "pid":
 		return control(ctx, s, offset, command, args)
+	case "topic":
+		return makeTopics(ctx, s, args)
 	case "up", "down", "destroy", "status":
 		if len(args) > 0 {
 			return fmt.Errorf("%s takes no arguments, and flags go before it", command)
