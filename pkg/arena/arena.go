@@ -5,9 +5,10 @@ package arena
 
 // Of is an arena of Ts. It serves one goroutine.
 type Of[T any] struct {
-	// Block is how many it allocates at once.
+	// Block is the most that it allocates at once. Its first blocks are smaller.
 	Block int
 	free  []T
+	size  int
 }
 
 // Take returns n zero values. It is never nil.
@@ -16,7 +17,8 @@ func (a *Of[T]) Take(n int) []T {
 		return make([]T, n)
 	}
 	if n > len(a.free) || a.free == nil {
-		a.free = make([]T, a.Block)
+		a.size = min(4*max(a.size, n), a.Block)
+		a.free = make([]T, a.size)
 	}
 	taken := a.free[:n:n]
 	a.free = a.free[n:]

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"braid/pkg/arena"
 	"braid/pkg/capture"
 	"braid/pkg/format"
+	"braid/pkg/keyset"
 	"braid/pkg/row"
 )
 
@@ -94,15 +96,17 @@ func (s *source) cursor(ctx context.Context, table int, candidates []instance) (
 func (c *cursor) page(through position) *statement {
 	q := query("")
 	bindLSN := func(l lsn) string { return "CAST(" + q.bind(l[:]) + " AS binary(10))" }
-	marks := []mark{{column: "t.[__$start_lsn]", value: bindLSN(c.read.commit())}}
-	limit := marks[0].column + " <= "
+	const commit = "t.[__$start_lsn]"
+	from := bindLSN(c.read.commit())
+	marks := []keyset.Mark{keyset.MarkOf(commit, from, false)}
+	limit := commit + " <= "
 	if through.operation() == opStart {
-		limit = marks[0].column + " < "
+		limit = commit + " < "
 	}
 	limit += bindLSN(through.commit())
 
 	command, mask := "0", "NULL"
-	order := []string{marks[0].column, "t.[__$seqval]", "t.[__$operation]"}
+	order := []string{commit, "t.[__$seqval]", "t.[__$operation]"}
 	if c.hasCommand {
 		command = "t." + quote(commandID)
 		order = slices.Insert(order, 1, command)
@@ -112,13 +116,13 @@ func (c *cursor) page(through position) *statement {
 	}
 	if op := c.read.operation(); op != opStart && op != opEnd {
 		if c.hasCommand {
-			marks = append(marks, mark{column: command, value: q.bind(c.read.command())})
+			marks = append(marks, keyset.MarkOf(command, q.bind(c.read.command()), false))
 		}
-		marks = append(marks, mark{column: "t.[__$seqval]", value: bindLSN(c.read.seqval())}, mark{column: "t.[__$operation]", value: q.bind(int32(op))})
+		marks = append(marks, keyset.MarkOf("t.[__$seqval]", bindLSN(c.read.seqval()), false), keyset.MarkOf("t.[__$operation]", q.bind(int32(op)), false))
 	}
-	where := past(marks, limit)
+	where := keyset.Past(marks, limit)
 	if c.read.operation() == opStart {
-		where = marks[0].column + " >= " + marks[0].value + " AND " + limit
+		where = commit + " >= " + from + " AND " + limit
 	}
 	return q.add("SELECT TOP (", q.bind(c.limit), ") t.[__$start_lsn], ", command, ", t.[__$seqval], t.[__$operation], ", mask, ", m.tran_end_time, ", c.selectList(),
 		" FROM ", quoteTable(c.instance.table()), " t LEFT JOIN cdc.lsn_time_mapping m ON m.start_lsn = t.[__$start_lsn]",
@@ -130,7 +134,7 @@ func (c *cursor) fill(ctx context.Context, s *source, through position, zone tim
 	var commit, seqval lsn
 	var command, operation, mask, committed cell
 	var before row.Row
-	var memory arena
+	values, positions := arena.Of[row.Value]{Block: 4096}, arena.Of[byte]{Block: 8 << 10}
 	var fault error
 	count, size, cut, read := 0, 0, false, c.read
 	err := s.each(ctx, c.page(through), func() bool {
@@ -140,7 +144,7 @@ func (c *cursor) fill(ctx context.Context, s *source, through position, zone tim
 			fault = fmt.Errorf("unexpected operation or command id in the commit at %s", commit)
 			return false
 		}
-		r := memory.row(len(c.wanted))
+		r := row.Row(values.Take(len(c.wanted)))
 		bad := c.decode(r)
 		for i := range r {
 			size += r[i].Size()
@@ -151,7 +155,7 @@ func (c *cursor) fill(ctx context.Context, s *source, through position, zone tim
 		}
 		read = positionOf(commit, int32(id), seqval, byte(op))
 		change := capture.Change{
-			Kind: capture.Insert, Table: c.index, Position: memory.position(read), After: r, Unknown: c.unknown, Bad: bad,
+			Kind: capture.Insert, Table: c.index, Position: positions.Copy(read[:]), After: r, Unknown: c.unknown, Bad: bad,
 			Source: format.Source{Commit: commit, Change: seqval, Serial: 1},
 		}
 		if t, ok := committed.value.(time.Time); ok {
@@ -210,30 +214,4 @@ func (c *cursor) restoreLarge(before, after row.Row, mask []byte) {
 			before[l.index] = after[l.index]
 		}
 	}
-}
-
-// arena hands out rows and positions from blocks that grow with the page, for the caller to keep.
-type arena struct {
-	values    row.Row
-	positions []byte
-	block     int
-}
-
-func (a *arena) row(width int) row.Row {
-	if len(a.values) < width {
-		a.block = min(4*a.block+2, 256)
-		a.values = make(row.Row, a.block*width)
-	}
-	r := a.values[:width:width]
-	a.values = a.values[width:]
-	return r
-}
-
-func (a *arena) position(p position) capture.Position {
-	if len(a.positions) < len(p) {
-		a.positions = make([]byte, a.block*len(p))
-	}
-	b := append(a.positions[:0:len(p)], p[:]...)
-	a.positions = a.positions[len(p):]
-	return b
 }

@@ -1,7 +1,6 @@
 package mssql
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"braid/pkg/capture"
+	"braid/pkg/keyset"
 	"braid/pkg/problem"
 	"braid/pkg/row"
 )
@@ -18,19 +18,6 @@ const maxParameters = 500
 
 // yielding makes Braid, and not the application, the victim of any deadlock between them.
 const yielding = "SET DEADLOCK_PRIORITY LOW; "
-
-// keyRange is the keys that follow a key, or a prefix of one, up to a value of the first column.
-type keyRange struct {
-	after   row.Row   // empty: from the start
-	through row.Value // NULL: to the end
-}
-
-func (r keyRange) encode() capture.Range { return row.Append(row.Append(nil, r.through), r.after...) }
-
-func decodeRange(b capture.Range) keyRange {
-	values := row.Decode(nil, b)
-	return keyRange{after: values[1:], through: values[0]}
-}
 
 // reader reads a table as it is defined at the time of one call.
 type reader struct {
@@ -104,14 +91,7 @@ func (s *source) Split(ctx context.Context, table int, _ string, n int) ([]captu
 			return nil, fmt.Errorf("split %s: %w", r.name, err)
 		}
 	}
-	var ranges []capture.Range
-	var next keyRange
-	step := uint64(max(high, low)-low) / uint64(max(n, 1))
-	for i := 1; i < n && step > 0; i++ {
-		next.through = row.NewInt(kind, low+int64(step*uint64(i)))
-		ranges, next = append(ranges, next.encode()), keyRange{after: row.Row{next.through}}
-	}
-	return append(ranges, next.encode()), nil
+	return keyset.Even(kind, low, high, n), nil
 }
 
 // Read runs at READ COMMITTED, which locks a row only while reading it. NOLOCK could skip rows.
@@ -120,14 +100,14 @@ func (s *source) Read(ctx context.Context, table int, encoded capture.Range, lim
 	if err != nil {
 		return nil, err
 	}
-	bounds := decodeRange(encoded)
+	bounds := keyset.Decode(encoded)
 	q := query(yielding)
-	var marks []mark
+	var marks []keyset.Mark
 	var order []string
 	for i, c := range r.key {
 		name := "t." + quote(c.name)
-		if i < len(bounds.after) {
-			marks = append(marks, mark{name, c.parameter(q, bounds.after[i]), c.descending})
+		if i < len(bounds.After) {
+			marks = append(marks, keyset.MarkOf(name, c.parameter(q, bounds.After[i]), c.descending))
 		}
 		if c.descending {
 			name += " DESC"
@@ -135,11 +115,11 @@ func (s *source) Read(ctx context.Context, table int, encoded capture.Range, lim
 		order = append(order, name)
 	}
 	var through string
-	if !bounds.through.IsNull() {
-		through = "t." + quote(r.key[0].name) + " <= " + r.key[0].parameter(q, bounds.through)
+	if !bounds.Through.IsNull() {
+		through = "t." + quote(r.key[0].name) + " <= " + r.key[0].parameter(q, bounds.Through)
 	}
 	q.add("SELECT TOP (", q.bind(limit), ") ", r.selectList(), " FROM ", quoteTable(r.name), " t WHERE ",
-		cmp.Or(past(marks, through), through, "1 = 1"), " ORDER BY ", strings.Join(order, ", "))
+		keyset.Past(marks, through), " ORDER BY ", strings.Join(order, ", "))
 	last, count, stopped, err := r.run(ctx, q, each)
 	if err != nil {
 		return nil, err
@@ -147,11 +127,11 @@ func (s *source) Read(ctx context.Context, table int, encoded capture.Range, lim
 	if count < limit && !stopped {
 		return nil, s.countRows(ctx, r.name)
 	}
-	bounds.after = nil
+	bounds.After = nil
 	for _, c := range r.key {
-		bounds.after = append(bounds.after, last[row.Index(r.wanted, c.name)])
+		bounds.After = append(bounds.After, last[row.Index(r.wanted, c.name)])
 	}
-	return bounds.encode(), nil
+	return bounds.Encode(), nil
 }
 
 func (s *source) Lookup(ctx context.Context, table int, keys []row.Row, each capture.RowFunc) error {
@@ -162,14 +142,11 @@ func (s *source) Lookup(ctx context.Context, table int, keys []row.Row, each cap
 	keyColumns := s.tables[table].Topic.Schema.Key
 	for batch := range slices.Chunk(keys, max(maxParameters/len(r.key), 1)) {
 		q := query(yielding).add("SELECT ", r.selectList(), " FROM ", quoteTable(r.name), " t WHERE ")
-		alternatives, terms := make([]string, len(batch)), make([]string, len(r.key))
-		for i, key := range batch {
-			for j, c := range r.key {
-				terms[j] = mark{column: "t." + quote(c.name), value: c.parameter(q, key[row.Index(keyColumns, c.name)])}.at()
-			}
-			alternatives[i] = "(" + strings.Join(terms, " AND ") + ")"
-		}
-		if _, _, stopped, err := r.run(ctx, q.add(strings.Join(alternatives, " OR ")), each); err != nil || stopped {
+		condition := keyset.AnyOf(batch, len(r.key), func(key row.Row, i int) keyset.Mark {
+			c := r.key[i]
+			return keyset.MarkOf("t."+quote(c.name), c.parameter(q, key[row.Index(keyColumns, c.name)]), false)
+		})
+		if _, _, stopped, err := r.run(ctx, q.add(condition), each); err != nil || stopped {
 			return err
 		}
 	}
