@@ -80,7 +80,7 @@ func (s *Stack) Addresses() Addresses {
 }
 
 // clients go on the user's PATH. The whole tools folder would hide their own python and java.
-var clients = []string{"grpcurl", "sqlcmd", "kcat", "psql", "mysql", "mongoexport", "mongoimport"}
+var clients = []string{"grpcurl", "sqlcmd", "kcat", "psql", "mongoexport", "mongoimport"}
 
 func (s *Stack) envFile() string { return filepath.Join(s.Dir, "env") }
 
@@ -131,6 +131,9 @@ func (s *Stack) writeEnv() error {
 		if err := os.Symlink(s.tool(client), link); err != nil {
 			return err
 		}
+	}
+	if err := s.writeMySQLClient(links); err != nil {
+		return err
 	}
 	var text []byte
 	for _, setting := range s.Env() {
