@@ -110,8 +110,6 @@ func remarks(u *api.UnitSummary) string {
 
 func snapshotProgress(t *api.TableStatus) string {
 	switch t.Snapshot {
-	case api.SnapshotState_SNAPSHOT_STATE_NEEDED:
-		return "is about to be copied"
 	case api.SnapshotState_SNAPSHOT_STATE_COPYING:
 		progress := "is being copied: " + humanize.Comma(t.RowsCopied) + " rows"
 		if t.RowsEstimated > t.RowsCopied {

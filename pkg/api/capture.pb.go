@@ -388,7 +388,7 @@ type StartSnapshotRequest struct {
 	Source   string                 `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
 	// As "schema.table".
 	Table string `protobuf:"bytes,3,opt,name=table,proto3" json:"table,omitempty"`
-	// Does nothing unless the table's snapshot is NEEDED.
+	// Makes the call do nothing, as a snapshot that is needed starts by itself.
 	IfNeeded      bool `protobuf:"varint,4,opt,name=if_needed,json=ifNeeded,proto3" json:"if_needed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

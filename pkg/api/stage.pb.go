@@ -91,7 +91,7 @@ type SnapshotState int32
 
 const (
 	SnapshotState_SNAPSHOT_STATE_UNSPECIFIED SnapshotState = 0
-	// The table needs a snapshot, and waits for StartSnapshot.
+	// Not shown: a snapshot that is needed starts by itself.
 	SnapshotState_SNAPSHOT_STATE_NEEDED   SnapshotState = 1
 	SnapshotState_SNAPSHOT_STATE_COPYING  SnapshotState = 2
 	SnapshotState_SNAPSHOT_STATE_SWEEPING SnapshotState = 3

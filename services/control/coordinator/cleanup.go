@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -49,11 +48,7 @@ func (c *Coordinator) cleanUp(ctx context.Context, name string, abandon bool) (l
 	}
 	chores := slices.DeleteFunc(record.Chores, func(chore transition.Chore) bool { return !hasChore(pending.Chores, chore) })
 	failures := make([]problem.List, len(chores))
-	var working sync.WaitGroup
-	for i, chore := range chores {
-		working.Go(func() { failures[i] = c.do(ctx, &d.Pipeline, chore) })
-	}
-	working.Wait()
+	atOnce(len(chores), func(i int) { failures[i] = c.do(ctx, &d.Pipeline, chores[i]) })
 	var done []transition.Chore
 	for i, chore := range chores {
 		if left = append(left, failures[i]...); len(failures[i]) == 0 || abandon {
@@ -100,13 +95,13 @@ func (c *Coordinator) do(ctx context.Context, p *spec.Pipeline, chore transition
 	case chore.Source != "":
 		u := chore.Was.Sources[slices.IndexFunc(chore.Was.Sources, func(s spec.Source) bool { return s.Name == chore.Source })].Unit()
 		_, err := askService(ctx, c, u.Service, func(ctx context.Context, conn *grpc.ClientConn) (*api.TearDownSourceResponse, error) {
-			return api.NewCaptureServiceClient(conn).TearDownSource(ctx, &api.TearDownSourceRequest{PipelineJson: asJSON(chore.Was), Source: chore.Source})
+			return api.NewCaptureServiceClient(conn).TearDownSource(ctx, &api.TearDownSourceRequest{PipelineJson: catalog.PipelineJSON(*chore.Was), Source: chore.Source})
 		})
 		return about(leftBehind(u, chore), err)
 	case chore.Sink != "":
 		u := chore.Was.Sinks[slices.IndexFunc(chore.Was.Sinks, func(s spec.Sink) bool { return s.Name == chore.Sink })].Unit()
 		_, err := askService(ctx, c, u.Service, func(ctx context.Context, conn *grpc.ClientConn) (*api.TearDownSinkResponse, error) {
-			return api.NewSinkServiceClient(conn).TearDownSink(ctx, &api.TearDownSinkRequest{PipelineJson: asJSON(chore.Was), Sink: chore.Sink})
+			return api.NewSinkServiceClient(conn).TearDownSink(ctx, &api.TearDownSinkRequest{PipelineJson: catalog.PipelineJSON(*chore.Was), Sink: chore.Sink})
 		})
 		return about(leftBehind(u, chore), err)
 	}

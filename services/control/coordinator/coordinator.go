@@ -33,6 +33,7 @@ const (
 	// replicaPatience is how long a replica has to stop its units. One that is frozen for so long has lost its partitions.
 	replicaPatience = 10 * time.Second
 	storeAttempts   = 4
+	databaseCalls   = 16
 )
 
 // errOvertaken says that a pipeline changed while a decision about it was being made.
@@ -144,6 +145,20 @@ func askService[T any](ctx context.Context, c *Coordinator, service string, call
 	ctx, cancel := context.WithTimeout(ctx, databasePatience)
 	defer cancel()
 	return fleet.Any(ctx, c.fleet, service, call)
+}
+
+// atOnce calls f for each number below n, but with few enough at a time to spare a database's connections.
+func atOnce(n int, f func(int)) {
+	var calls sync.WaitGroup
+	turns := make(chan struct{}, databaseCalls)
+	for i := range n {
+		turns <- struct{}{}
+		calls.Go(func() {
+			defer func() { <-turns }()
+			f(i)
+		})
+	}
+	calls.Wait()
 }
 
 // about returns err's problems, each saying what it concerns.

@@ -3,12 +3,12 @@ package coordinator
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"google.golang.org/grpc"
 
 	"braid/pkg/api"
 	"braid/pkg/bus"
+	"braid/pkg/catalog"
 	"braid/pkg/problem"
 	"braid/pkg/spec"
 	"braid/pkg/stage"
@@ -31,7 +31,7 @@ func (c *Coordinator) checkDatabases(ctx context.Context, p *proposal) {
 		err   error
 	}
 	var checks []*check
-	stored := asJSON(p.record.Pipeline)
+	stored, excerpts := catalog.PipelineJSON(p.record.Pipeline), p.record.Pipeline.Excerpts()
 	for _, s := range p.record.Pipeline.Sources {
 		if s.Kind != spec.Kafka {
 			checks = append(checks, &check{unit: s.Unit(), call: func(ctx context.Context, conn *grpc.ClientConn) (findings, error) {
@@ -41,14 +41,13 @@ func (c *Coordinator) checkDatabases(ctx context.Context, p *proposal) {
 	}
 	for _, s := range p.record.Pipeline.Sinks {
 		checks = append(checks, &check{unit: s.Unit(), call: func(ctx context.Context, conn *grpc.ClientConn) (findings, error) {
-			return api.NewSinkServiceClient(conn).CheckSink(ctx, &api.CheckSinkRequest{PipelineJson: stored, Sink: s.Name})
+			return api.NewSinkServiceClient(conn).CheckSink(ctx, &api.CheckSinkRequest{PipelineJson: catalog.PipelineJSON(excerpts.Sink(s)), Sink: s.Name})
 		}})
 	}
-	var calls sync.WaitGroup
-	for _, k := range checks {
-		calls.Go(func() { k.found, k.err = askService(ctx, c, k.unit.Service, k.call) })
-	}
-	calls.Wait()
+	atOnce(len(checks), func(i int) {
+		k := checks[i]
+		k.found, k.err = askService(ctx, c, k.unit.Service, k.call)
+	})
 	p.record.Claims = map[string][]string{}
 	for _, k := range checks {
 		problems := about(k.unit.Name, k.err)

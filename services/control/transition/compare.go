@@ -30,6 +30,8 @@ type comparison struct {
 	kafka Chore
 	// remade are the topics whose records are no longer what they were. The pipeline's own are deleted and filled again.
 	remade []string
+	// excerpts are of the pipeline as it was. They keep a record with many chores small.
+	excerpts *spec.Excerpts
 }
 
 // Follow makes r the successor of was, which may be nil: it takes over that
@@ -111,6 +113,12 @@ func (c *comparison) moved(u spec.Unit) bool {
 
 func (c *comparison) tearDown(u spec.Unit, chore Chore) {
 	chore.Was, chore.Claims = &c.was.Pipeline, c.was.Claims[u.Name]
+	if i := slices.IndexFunc(chore.Was.Sinks, func(s spec.Sink) bool { return s.Name == chore.Sink }); i >= 0 {
+		if c.excerpts == nil {
+			c.excerpts = chore.Was.Excerpts()
+		}
+		chore.Was = new(c.excerpts.Sink(chore.Was.Sinks[i]))
+	}
 	c.now.addChore(chore)
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"braid/pkg/api"
+	"braid/pkg/catalog"
 	"braid/pkg/spec"
 )
 
@@ -17,6 +18,7 @@ import (
 type sinkSide struct {
 	*run
 	sink     spec.Sink
+	name     *api.SinkName
 	relation *relation
 	client   api.TargetRowsServiceClient
 	// early is a scan that was started for the first survey.
@@ -25,11 +27,8 @@ type sinkSide struct {
 
 func (v *run) sinkExam(sink spec.Sink) *exam {
 	r := v.byTopic[sink.From]
-	return &exam{side: &sinkSide{run: v, sink: sink, relation: r}, name: "sink " + sink.Name, unit: sink.Unit().Name, relation: r}
-}
-
-func (s *sinkSide) name() *api.SinkName {
-	return &api.SinkName{PipelineJson: s.pipelineJSON, Sink: s.sink.Name}
+	name := &api.SinkName{PipelineJson: catalog.PipelineJSON(v.excerpts.Sink(sink)), Sink: sink.Name}
+	return &exam{side: &sinkSide{run: v, sink: sink, name: name, relation: r}, name: "sink " + sink.Name, unit: sink.Unit().Name, relation: r}
 }
 
 const hashBytes = 8
@@ -96,7 +95,7 @@ func (s *sinkSide) scanInto(ctx context.Context, hashes *shelf) error {
 	if err != nil {
 		return err
 	}
-	stream, err := api.NewTargetRowsServiceClient(conn).ScanTarget(ctx, &api.ScanTargetRequest{Sink: s.name()})
+	stream, err := api.NewTargetRowsServiceClient(conn).ScanTarget(ctx, &api.ScanTargetRequest{Sink: s.name})
 	var hash [hashBytes]byte
 	for err == nil {
 		var response *api.ScanTargetResponse
@@ -166,7 +165,7 @@ func (s *sinkSide) digestAll(ctx context.Context, hashes *shelf) error {
 }
 
 func (s *sinkSide) digest(ctx context.Context, rows []*api.KeyedRow) (*api.Digests, error) {
-	response, err := s.client.DigestRows(ctx, &api.DigestRowsRequest{Sink: s.name(), Rows: rows})
+	response, err := s.client.DigestRows(ctx, &api.DigestRowsRequest{Sink: s.name, Rows: rows})
 	return response.GetDigests(), about(s.sink.Unit(), err)
 }
 
@@ -180,7 +179,7 @@ func (s *sinkSide) ids(ctx context.Context, keys [][]byte) ([][]byte, error) {
 }
 
 func (s *sinkSide) compare(ctx context.Context, suspects []*suspect) error {
-	request := &api.CompareRowsRequest{Sink: s.name()}
+	request := &api.CompareRowsRequest{Sink: s.name}
 	for _, one := range suspects {
 		request.Ids, request.Rows = append(request.Ids, one.id), append(request.Rows, &api.KeyedRow{Key: one.key, Value: one.want})
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"braid/pkg/api"
+	"braid/pkg/catalog"
 	"braid/pkg/row"
 )
 
@@ -18,7 +19,7 @@ func (v *run) readTable(ctx context.Context, r *relation) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := api.NewSourceRowsServiceClient(conn).ReadTable(ctx, &api.ReadTableRequest{PipelineJson: v.pipelineJSON, Source: r.source.Name, Topic: r.topic.Name})
+	stream, err := api.NewSourceRowsServiceClient(conn).ReadTable(ctx, &api.ReadTableRequest{PipelineJson: catalog.PipelineJSON(v.excerpts.Topic(r.topic.Name)), Source: r.source.Name, Topic: r.topic.Name})
 	var key row.Row
 	for err == nil {
 		var response *api.ReadTableResponse

@@ -15,7 +15,6 @@ package verify
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -58,9 +57,9 @@ type Job struct {
 // run is one verification. It serves one goroutine.
 type run struct {
 	Job
-	pipelineJSON string
-	limit        int
-	disk         *disk
+	excerpts *spec.Excerpts
+	limit    int
+	disk     *disk
 	// relations and stages come after those that they read.
 	relations []*relation
 	stages    []*stage
@@ -76,12 +75,8 @@ type run struct {
 
 // Run verifies a pipeline. What differs is in the report, and an error means that it could not tell.
 func Run(ctx context.Context, job Job) (_ *api.VerifyReport, err error) {
-	text, err := json.Marshal(job.Pipeline)
-	if err != nil {
-		return nil, err
-	}
 	v := &run{
-		Job: job, pipelineJSON: string(text), limit: int(min(cmp.Or(job.Request.Limit, defaultLimit), maxLimit)),
+		Job: job, excerpts: job.Pipeline.Excerpts(), limit: int(min(cmp.Or(job.Request.Limit, defaultLimit), maxLimit)),
 		byTopic: map[string]*relation{}, causes: causes{standing: map[causeID]*cause{}}, report: &api.VerifyReport{Name: job.Pipeline.Name},
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(job.Dir)) }()
