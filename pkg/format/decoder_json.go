@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/go-faster/jx"
 
@@ -22,6 +23,10 @@ func (d *Decoder) openJSON(s *schemas, data []byte) (*reading, error) {
 		var err error
 		if schema, data, err = d.unwrap(s, data); err != nil {
 			return nil, err
+		}
+	} else if d.mayBeWrapped(data) {
+		if its, payload, err := d.unwrap(s, data); err == nil {
+			schema, data = its, payload
 		}
 	}
 	in.reset(data)
@@ -43,6 +48,15 @@ func (d *Decoder) openJSON(s *schemas, data []byte) (*reading, error) {
 		s.keep(schema, r)
 	}
 	return r, err
+}
+
+// mayBeWrapped reports whether a foreign record that was expected bare starts as Connect's JSON does. Read as bare, it would be all NULLs.
+func (d *Decoder) mayBeWrapped(data []byte) bool {
+	first := bytes.TrimLeft(data, "{ \t\r\n")
+	return d.topic.Foreign && (bytes.HasPrefix(first, []byte(`"schema"`)) || bytes.HasPrefix(first, []byte(`"payload"`))) &&
+		!slices.ContainsFunc(d.topic.Schema.Columns, func(c row.Column) bool {
+			return strings.EqualFold(c.Name, "schema") || strings.EqualFold(c.Name, "payload")
+		})
 }
 
 // unwrap splits Connect's JSON. A record that starts as the last one did needs no parsing for that.
