@@ -46,13 +46,16 @@ func streamAppendsOnce(c trial) {
 		c.replicas[0].Kill()
 		c.replicas[0].Start()
 	}
-	c.put(1, "late")
-	c.flush(1)
+	parked := int64(1)
+	if c.put(1, "late"); c.refusesNothing {
+		parked = 0
+	}
+	c.flush(parked)
 
 	// A new topic's offsets start again, and the parked record outlives the old one.
 	c.remakeTopic()
 	c.put(1, "again")
-	c.flush(1)
+	c.flush(parked)
 	c.Refuse("")
 	c.retryLetters()
 	c.holds(0, append(want, "late", "again")...)
@@ -96,7 +99,7 @@ func zombieAppendsNothing(c trial) {
 // A crash can leave a letter for a record that is stored, or that is yet to be read again.
 func lettersAppendOnce(c trial) {
 	c.topic.Stream = true
-	c.Refuse("late")
+	c.mustRefuse("late")
 	c.start().put(1, "late")
 	c.holds(1)
 	deadLetters := c.pipeline.DeadLetterTopic(c.cluster.Prefix)

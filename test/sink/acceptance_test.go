@@ -45,6 +45,8 @@ type fixture struct {
 	New func(t *testing.T, appends bool) store
 	// OnlyAppends leaves out the cases that upsert, and OnlyStreams the one that appends a keyed topic.
 	OnlyAppends, OnlyStreams bool
+	// RefusesNothing says that the store's Refuse has no effect.
+	RefusesNothing bool
 	// Skip gives, by a case's name, why it cannot apply.
 	Skip map[string]string
 }
@@ -64,7 +66,9 @@ func runAcceptance(t *testing.T, f fixture) {
 					t.Skip(why)
 				}
 				t.Parallel()
-				test(newTrial(t, f.New(t, appends), people))
+				c := newTrial(t, f.New(t, appends), people)
+				c.refusesNothing = f.RefusesNothing
+				test(c)
 			})
 		}
 	}
@@ -102,6 +106,14 @@ func newTrial(t testing.TB, s store, schema row.Schema) trial {
 		settings = served.Settings()
 	}
 	return trial{newRig(t, harness.Shared(t), s.Sink(), schema, settings...), s}
+}
+
+// mustRefuse is Refuse for a case that is of no use without it.
+func (c trial) mustRefuse(name string) {
+	if c.refusesNothing {
+		c.t.Skip("the target cannot be made to refuse a row")
+	}
+	c.Refuse(name)
 }
 
 // requireUniqueNames reports whether the store can.
@@ -346,7 +358,7 @@ func adoptAndTearDown(c trial) {
 
 func lettersAreParkedAndRetried(c trial) {
 	const private = "private-value"
-	c.Refuse(private)
+	c.mustRefuse(private)
 	c.start().putRange(0, 500, "row")
 	c.converged(0)
 	refused := func(id int) { c.write(c.record(idKey(id), row.Row{text(private)})) }
@@ -403,7 +415,7 @@ func lettersAreParkedAndRetried(c trial) {
 
 func stopOnError(c trial) {
 	c.pipeline.StopOnError = true
-	c.Refuse("bad")
+	c.mustRefuse("bad")
 	unique := c.requireUniqueNames()
 	c.start()
 	a, b := c.idsIn(0, 1)[0], c.idsIn(1, 1)[0]

@@ -72,6 +72,8 @@ type rig struct {
 	writer   *bus.Writer
 	// want is what put and remove have left in a topic of people.
 	want map[int]string
+	// refusesNothing is as in fixture.
+	refusesNothing bool
 }
 
 func newRig(t testing.TB, servers *harness.Servers, s spec.Sink, schema row.Schema, settings ...string) *rig {
