@@ -6,6 +6,7 @@ import (
 	"braid/pkg/sink"
 	"braid/services/sql-sink/mysql"
 	"braid/services/sql-sink/postgres"
+	"braid/services/sql-sink/starrocks"
 )
 
-func main() { service.Main("sql-sink", "7407", sink.SetUp(postgres.Driver, mysql.Driver)) }
+func main() { service.Main("sql-sink", "7407", sink.SetUp(postgres.Driver, mysql.Driver, starrocks.Driver)) }

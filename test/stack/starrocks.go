@@ -1,10 +1,15 @@
 package stack
 
 import (
-	"net/url"
+	"fmt"
 	"os"
 	"path/filepath"
 )
+
+// portStarRocksSQL is the simulator's second port. Its main one takes loads.
+const portStarRocksSQL = "starrocks-sql"
+
+func init() { usualPorts[portStarRocksSQL] = 9030 }
 
 // RealStarRocks returns STARROCKS_URL, unless that comes from a stack's env file and names its simulator.
 func RealStarRocks() string {
@@ -15,13 +20,14 @@ func RealStarRocks() string {
 }
 
 func (s *Stack) starRocksURL() string {
-	return (&url.URL{Scheme: "http", User: url.UserPassword("root", s.Password), Host: s.addr(StarRocks), Path: "demo"}).String()
+	return fmt.Sprintf("starrocks://root:%s@%s/demo?http-port=%d", s.Password, s.addr(portStarRocksSQL), s.Ports[StarRocks])
 }
 
 func (s *Stack) starRocks() *Process {
 	return &Process{
-		argv:  []string{filepath.Join(s.Bin, StarRocks), "-listen", s.addr(StarRocks)},
-		ports: []int{s.Ports[StarRocks]},
+		Env:   []string{"STARROCKS_PASSWORD=" + s.Password},
+		argv:  []string{filepath.Join(s.Bin, StarRocks), "-sql", s.addr(portStarRocksSQL), "-http", s.addr(StarRocks)},
+		ports: []int{s.Ports[StarRocks], s.Ports[portStarRocksSQL]},
 		ready: accepts(s.Ports[StarRocks]),
 	}
 }
