@@ -36,7 +36,7 @@ func (s *session) park(t *table, l deadletter.Letter) error {
 	s.begin()
 	// A burst of letters is committed in steps, so that a start after the box has overflowed gets further.
 	const leastWeight = 16 << 10
-	s.bytes += max(len(l.Value), leastWeight)
+	s.bytes += max(weigh(len(l.Value)), leastWeight)
 	if len(t.keyAt) > 0 {
 		t.parked[string(l.RecordKey)] = l.ID
 	}

@@ -20,7 +20,7 @@ import (
 const (
 	// A Kafka transaction ends when input runs dry, or else at these limits.
 	transactionTime  = 250 * time.Millisecond
-	transactionBytes = 8 << 20
+	transactionBytes = 32 << 20
 	// After a commit, dry input ends the next transaction no sooner than this for each record
 	// of the last, up to longestRest. Transactions therefore grow only under load.
 	restPerRecord = 25 * time.Microsecond

@@ -80,7 +80,7 @@ func (s *shelf) commit() error {
 		}
 	}
 	clear(s.changes)
-	if s.pending = s.pending[:0]; cap(s.pending) > 2*transactionBytes {
+	if s.pending = s.pending[:0]; cap(s.pending) > 2*keptBuffer {
 		s.pending, s.read = nil, bytes.Buffer{}
 	}
 	return nil

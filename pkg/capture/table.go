@@ -82,6 +82,9 @@ func (t *table) sameKey(a, b row.Row) bool {
 	return true
 }
 
+// keptBuffer is the size over which a record's buffer is not used again.
+const keptBuffer = 8 << 20
+
 // encoder turns a table's events into records. It serves one goroutine.
 type encoder struct {
 	table  *table
@@ -129,7 +132,7 @@ func (e *encoder) encode(event format.Event, bad *problem.Error) error {
 }
 
 func (e *encoder) encodeValue() (err error) {
-	if cap(e.value) > transactionBytes {
+	if cap(e.value) > keptBuffer {
 		e.value = nil
 	}
 	if e.value, err = e.format.Event(e.value[:0], &e.event); err != nil {

@@ -32,12 +32,21 @@ func (t *transaction) begin() {
 	}
 }
 
+// weigh returns what a record counts towards transactionBytes. The Kafka client limits
+// the number of records that it queues, so only a commit bounds the memory of large ones.
+func weigh(size int) int {
+	if size > 1<<10 {
+		return 4 * size
+	}
+	return size
+}
+
 // write adds a record of a table to the transaction.
 func (s *session) write(t *table, key, value []byte, trace string) error {
 	s.begin()
 	s.records++
 	t.audited = false
-	s.bytes += len(key) + len(value)
+	s.bytes += weigh(len(key) + len(value))
 	return s.writer.Write(bus.Record{Partition: bus.Partition{Topic: t.topic.Name, ID: bus.ByKey}, Key: key, Value: value, Trace: trace})
 }
 
