@@ -25,6 +25,8 @@ const (
 	// of the last, up to longestRest. Transactions therefore grow only under load.
 	restPerRecord = 25 * time.Microsecond
 	longestRest   = 100 * time.Millisecond
+	// snapshotRest is the least during a snapshot, whose first chunks are short.
+	snapshotRest = 40 * time.Millisecond
 	// gatherTime is how long the log is left alone after a batch of under shortBatch bytes. One read and one
 	// commit then serve many changes, and the broker finishes a transaction before it hears of the next.
 	gatherTime = 4 * time.Millisecond

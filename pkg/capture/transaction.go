@@ -87,7 +87,11 @@ func (s *session) commit() error {
 		s.box.Clear([]byte(id))
 	}
 	s.committed = time.Now()
-	s.due = s.committed.Add(min(time.Duration(s.records)*restPerRecord, longestRest))
+	rest := min(time.Duration(s.records)*restPerRecord, longestRest)
+	if len(s.copying) > 0 {
+		rest = max(rest, snapshotRest)
+	}
+	s.due = s.committed.Add(rest)
 	s.transaction = transaction{}
 	return errors.Join(s.box.Commit(s.ctx), s.disk.commit())
 }
