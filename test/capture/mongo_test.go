@@ -207,6 +207,11 @@ func TestMongoUpdatesGiveEachVersion(t *testing.T) {
 	must(t, equal(versions[`{"_id":"2"}`], `r{"_id":2,"n":0}`, `u{"_id":2,"n":5}`, "d<nil>", "-<nil>"))
 	must(t, equal(versions[`{"_id":"3"}`], `r{"_id":3,"n":0}`, `u{"_id":3,"n":2}`, `u{"_id":3,"n":2}`))
 	must(t, equal(versions[`{"_id":"4"}`], `c{"_id":4,"n":0,"note":"note 4"}`, "d<nil>", "-<nil>"))
+	var headers string
+	for _, m := range f.Servers.ReadTopic(f.topic("a")) {
+		headers += fmt.Sprint(m.Headers)
+	}
+	must(t, contains(headers, "traceparent"))
 }
 
 func TestMongoPipeline(t *testing.T) {
