@@ -16,7 +16,7 @@ const (
 )
 
 // task is roots that have yet to be rendered: the ends of all keys with a prefix.
-// Those are either the readers of a probe, or marks made for the task.
+// Those are the readers of a probe, marks made for the task, or all roots.
 type task struct {
 	number uint64
 	prefix []byte
@@ -37,6 +37,8 @@ type backlog struct {
 	waiting map[string]bool
 	// noReaders spares a first load a search for each looked-up row.
 	noReaders bool
+	// young says that no stored root has been rendered, so that one task for them all serves in place of marks.
+	young bool
 }
 
 func taskKey(space byte, number uint64) []byte {
@@ -45,6 +47,7 @@ func taskKey(space byte, number uint64) []byte {
 
 func (b *backlog) open(s *store.Store) {
 	b.store, b.waiting, b.noReaders = s, map[string]bool{}, !s.Holds([]byte{readerSpace})
+	b.young = !s.Holds([]byte{rootSpace})
 	for key, prefix := range s.Scan([]byte{taskSpace}) {
 		b.last = binary.BigEndian.Uint64(key[1:])
 		b.tasks, b.waiting[string(prefix)] = append(b.tasks, task{number: b.last, prefix: bytes.Clone(prefix)}), true
@@ -58,8 +61,15 @@ func (b *backlog) push(prefix []byte) {
 	b.store.Set(taskKey(taskSpace, b.last), prefix)
 }
 
-// marks returns the prefix of a task of marks that has not begun.
+// marks returns the prefix of a task of marks that has not begun, or nil if a task that has not begun will take every root.
 func (b *backlog) marks() []byte {
+	all := []byte{rootSpace}
+	if b.young && !b.waiting[string(all)] {
+		b.push(all)
+	}
+	if b.waiting[string(all)] {
+		return nil
+	}
 	if prefix := taskKey(markSpace, b.last); b.waiting[string(prefix)] {
 		return prefix
 	}
@@ -112,6 +122,7 @@ func (e *Engine) Drain(n int) {
 		t := &b.tasks[0]
 		if t.from == nil {
 			delete(b.waiting, string(t.prefix))
+			b.young = false
 		}
 		for key := range e.store.Committed(t.prefix, t.from) {
 			if n--; n < 0 {

@@ -43,11 +43,12 @@ func integer(n int) row.Value { return row.NewInt(row.Int32, int64(n)) }
 // shop runs a view's stages on one engine each, in full batches.
 type shop struct {
 	testing.TB
-	stages  []*stage
-	random  *rand.Rand
-	orders  int
-	loading bool
-	scratch row.Row
+	stages     []*stage
+	random     *rand.Rand
+	orders     int
+	loading    bool
+	renderings int
+	scratch    row.Row
 	// written is told of each key of the view's records.
 	written func(key row.Row)
 }
@@ -164,7 +165,7 @@ func (o output) pass(key, value row.Row, deleted bool) {
 }
 
 func (o output) Rendered(_ string, _ int32, _ row.Row, err error) {
-	if err != nil {
+	if o.renderings++; err != nil {
 		o.Fatal(err)
 	}
 }
@@ -211,6 +212,18 @@ func TestABurstOfMembersReachesEveryGroup(t *testing.T) {
 		require.Len(t, written, orders/10, view)
 		require.Equal(t, 1, slices.Max(slices.Collect(maps.Values(written))), view)
 	}
+}
+
+// The Output may hold a fault for the root, which only a rendering clears.
+func TestARootThatIsDeletedWhileHeldIsReported(t *testing.T) {
+	s := newShop(t, vfs.NewMem(), joined, 100)
+	st := s.stages[0]
+	s.putOrder(1)
+	require.NoError(t, errors.Join(st.Hold(), st.Commit()))
+	st.Apply(join.Change{Row: row.Row{integer(1)}, Deleted: true})
+	require.NoError(t, errors.Join(st.Hold(), st.Commit()))
+	s.settle()
+	require.Equal(t, 1, s.renderings)
 }
 
 // BenchmarkEngine reports the processor time, background work included, of each step with a million orders.

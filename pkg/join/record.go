@@ -38,7 +38,7 @@ func (r *record) append(dst []byte) []byte {
 	return append(appendItem(appendItem(append(dst, exists), r.row), r.reads), r.outputs...)
 }
 
-func (r *record) empty() bool { return !r.exists && len(r.outputs) == 0 }
+func (r *record) empty() bool { return !r.exists && len(r.outputs)+len(r.reads) == 0 }
 
 // A list is items, each after its length.
 func appendItem(list, item []byte) []byte {

@@ -3,6 +3,7 @@ package join
 import (
 	"bytes"
 	"slices"
+	"sync"
 
 	"braid/pkg/plan"
 	"braid/pkg/row"
@@ -27,19 +28,17 @@ func (e *Engine) Render(out Output) error {
 	if err := e.updateGroups(); err != nil {
 		return err
 	}
-	var marks []byte
-	spilled := false
+	marks, spilled := sync.OnceValue(e.backlog.marks), false
 	for i, place := range e.dirty.sorted() {
 		p := &e.dirty.roots[place]
 		spilled = spilled || out == nil || i > 0 && out.Full()
-		if spilled || p.deferred {
-			if marks == nil {
-				marks = e.backlog.marks()
-			}
-			e.key = append(append(e.key[:0], marks...), p.root...)
-			if e.store.SetBlind(e.key, nil); !p.changed && p.restored == nil {
-				continue
-			}
+		later := spilled || p.deferred
+		if later && marks() != nil {
+			e.key = append(append(e.key[:0], marks()...), p.root...)
+			e.store.SetBlind(e.key, nil)
+		}
+		if later && !p.changed && p.restored == nil {
+			continue
 		}
 		e.key = append(append(e.key[:0], rootSpace), p.root...)
 		e.stored, _ = e.store.Get(e.stored[:0], e.key)
@@ -50,10 +49,12 @@ func (e *Engine) Render(out Output) error {
 		if p.restored != nil {
 			r.outputs = withRestored(r.outputs, p.restored)
 		}
-		if !spilled && !p.deferred {
+		if !later {
+			e.backlog.young = false
 			e.render(p, &r, out)
 		}
-		e.save(p.root, e.stored, &r)
+		// A root that is gone keeps its record until the Output has heard of that.
+		e.save(p.root, &r, !later && r.empty())
 	}
 	e.dirty.reset()
 	e.backlog.rendered(spilled)
@@ -101,13 +102,14 @@ func (e *Engine) render(p *pending, r *record, out Output) {
 	out.Rendered(p.root, shardOf([]byte(p.root[:4])), root, failure)
 }
 
-func (e *Engine) save(root string, stored []byte, r *record) {
+// save writes a root's record, or with gone removes it, unless that is what is stored.
+func (e *Engine) save(root string, r *record, gone bool) {
 	e.key = append(append(e.key[:0], rootSpace), root...)
-	if r.empty() && len(r.reads) == 0 {
-		if len(stored) > 0 {
+	if gone {
+		if len(e.stored) > 0 {
 			e.store.DeleteBlind(e.key)
 		}
-	} else if e.value = r.append(e.value[:0]); !bytes.Equal(e.value, stored) {
+	} else if e.value = r.append(e.value[:0]); !bytes.Equal(e.value, e.stored) {
 		e.store.SetBlind(e.key, e.value)
 	}
 }

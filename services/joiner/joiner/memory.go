@@ -9,9 +9,9 @@ import (
 
 // The busy stages of a process share out batches of this size. More than mostSharers would spend their time on commits.
 const (
-	batchRecords = 16_000
-	inputBytes   = 6 << 20
-	outputBytes  = 6 << 20
+	batchRecords = 12_000
+	inputBytes   = 4 << 20
+	outputBytes  = 8 << 20
 	mostSharers  = 16
 )
 
@@ -69,6 +69,14 @@ func (w *worker) rest() error {
 		a.committedAt = time.Time{}
 	}
 	return err
+}
+
+// patience returns how long to wait for records. A stage at rest does not hurry.
+func (a *activity) patience(wait time.Duration) time.Duration {
+	if wait > 0 && a.committedAt.IsZero() {
+		return max(wait, idleWait)
+	}
+	return wait
 }
 
 // commitState ends a batch in the store.

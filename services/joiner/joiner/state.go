@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"braid/pkg/bus"
@@ -68,9 +68,8 @@ type state struct {
 	// tombstoneLife is the least among the stage's topics.
 	tombstoneLife time.Duration
 
-	// mu guards store against being closed while status measures it.
-	mu    sync.Mutex
-	store *store.Store
+	// store is nil unless it is open. Status measures it.
+	store atomic.Pointer[store.Store]
 }
 
 // openState opens the store, or starts a new one if that is missing, damaged, stale or another stage's.
@@ -114,9 +113,7 @@ func (s *state) open(dir string, stage *plan.Stage, shards []int32) error {
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	s.store = opened
-	s.mu.Unlock()
+	s.store.Store(opened)
 	if s.Engine, err = join.New(opened, stage, shards); err != nil {
 		return err
 	}
@@ -172,23 +169,17 @@ func (s *state) commit() error {
 }
 
 func (s *state) diskBytes() int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.store == nil {
-		return 0
+	if open := s.store.Load(); open != nil {
+		return open.DiskBytes()
 	}
-	return s.store.DiskBytes()
+	return 0
 }
 
 func (s *state) close() error {
-	s.mu.Lock()
-	open := s.store
-	s.store = nil
-	s.mu.Unlock()
-	if open == nil {
-		return nil
+	if open := s.store.Swap(nil); open != nil {
+		return open.Close()
 	}
-	return open.Close()
+	return nil
 }
 
 func (s *state) discard(dir string) error {

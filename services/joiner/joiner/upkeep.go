@@ -152,5 +152,5 @@ func (w *worker) checkpoint(ctx context.Context) error {
 		return nil
 	}
 	u.savedAt, u.unsaved = now, false
-	return s.store.Save()
+	return s.store.Load().Save()
 }
