@@ -28,7 +28,7 @@ func (t *trial) race(row string, size int, start func() time.Time, out output, w
 	const calm, patient, stalled = time.Second, 10 * time.Second, 90 * time.Second
 	m := t.meter()
 	began := start()
-	wrong, judged, early := errors.New("nothing was written"), began, 0.0
+	wrong, judged, early := errors.New("the output has not been still for long enough to read"), began, 0.0
 	sampled, cpu, busy := time.Now(), t.ownCPU(), true
 	for {
 		last := out.lastWrite()

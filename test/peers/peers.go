@@ -107,7 +107,8 @@ func (s *Stack) java(jars, heap, class string, values Values, files ...string) *
 	args := []string{
 		"-Xmx" + heap, "-XX:+UseParallelGC", "-XX:+UseCompactObjectHeaders", "-XX:+ExitOnOutOfMemoryError", "--enable-native-access=ALL-UNNAMED",
 		"--add-opens=java.base/java.util=ALL-UNNAMED", "--add-opens=java.base/java.lang=ALL-UNNAMED",
-		"-Djava.io.tmpdir=" + dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.log.org.apache.kafka.clients.NetworkClient=error",
+		"-Djava.io.tmpdir=" + dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"-Dorg.slf4j.simpleLogger.log.org.apache.kafka.clients.NetworkClient=error", "-Dorg.slf4j.simpleLogger.log.com.mongodb.kafka.connect.util.jmx=error",
 		"-cp", filepath.Join(s.home, "classes") + ":" + filepath.Join(s.home, jars, "*"), class,
 	}
 	for _, file := range files {
