@@ -72,9 +72,12 @@ func (s *shops) copy(t *trial, orders int) *harness.PostgresDB {
 	return db
 }
 
+// shuffler is a prime larger than any size, so its multiples visit every order once.
+const shuffler = 2654435761
+
 // scattered is SQL for the i-th order of a shuffle of them all.
 func scattered(orders int) string {
-	return fmt.Sprintf("(1 + i::bigint * 2654435761 %% %d)::int", orders)
+	return fmt.Sprintf("(1 + i::bigint * %d %% %d)::int", shuffler, orders)
 }
 
 // transactions is how many a backlog has.

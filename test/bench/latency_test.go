@@ -17,16 +17,18 @@ import (
 // latency commits 1,000 one-row changes a second, each to another order. It reads their
 // documents' times from the oplog afterwards, so that nothing watches while they flow.
 func (w *table) latency(t *trial) {
-	measured := int(latencyFor.Milliseconds())
-	orders := max(w.orders/20, 2*measured)
+	committed := make([]time.Time, latencyFor.Milliseconds())
+	orders := max(w.orders/20, len(committed))
 	db, out := w.firstLoad(t, orders)
-	from := out.last.TS
-	var writers errgroup.Group
-	writers.SetLimit(12)
-	id := func(i int) int64 { return 1 + int64(i)*2654435761%int64(orders) }
-	committed, ctx := make([]time.Time, 2*measured), t.ctx()
-	r := t.timed("latency", len(committed), func() {
-		began := time.Now()
+	id := func(i int) int64 { return 1 + int64(i)*shuffler%int64(orders) }
+	settle := func() {
+		want := t.answer(db, shop.Orders)
+		harness.Eventually(t, func() error { return t.documents(out.Collection).equal(want) })
+	}
+	steady := func() {
+		var writers errgroup.Group
+		writers.SetLimit(12)
+		began, ctx := time.Now(), t.ctx()
 		for i := range committed {
 			time.Sleep(time.Until(began.Add(time.Duration(i) * time.Millisecond)))
 			writers.Go(func() error {
@@ -36,13 +38,21 @@ func (w *table) latency(t *trial) {
 			})
 		}
 		t.must(writers.Wait())
-	})
-	want := t.answer(db, shop.Orders)
-	harness.Eventually(t, func() error { return t.documents(out.Collection).equal(want) })
+	}
+	// A JVM needs both a burst and the steady load before it has compiled these paths.
+	db.Exec("UPDATE orders SET quantity = quantity + 1 WHERE id % 3 = 0")
+	steady()
+	settle()
+	t.awaitCalm()
 
+	out.lastWrite()
+	from := out.last.TS
+	r := t.timed("latency", len(committed), steady)
+	time.Sleep(time.Second) // the check must not delay the last changes
+	settle()
 	written := out.writesSince(from)
 	var samples []time.Duration
-	for i := measured; i < len(committed); i++ {
+	for i := range committed {
 		if written[id(i)].IsZero() {
 			t.Fatalf("the oplog lacks order %d", id(i))
 		}
