@@ -42,6 +42,7 @@ func (w *table) latency(t *trial) {
 	// A JVM needs both a burst and the steady load before it has compiled these paths.
 	db.Exec("UPDATE orders SET quantity = quantity + 1 WHERE id % 3 = 0")
 	steady()
+	steady()
 	settle()
 	t.awaitCalm()
 
