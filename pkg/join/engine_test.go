@@ -128,7 +128,7 @@ func (s *shop) settle() {
 }
 
 func (s *stage) apply(c join.Change) {
-	if s.Apply(c); !s.Engine.Full() {
+	if s.Apply(c); !s.Full() {
 		return
 	}
 	// As in the joiner, a stage that reads another writes nothing until that is whole.
