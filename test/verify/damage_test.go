@@ -88,6 +88,15 @@ func TestDamagedViewTopic(t *testing.T) {
 	s := newShop(t, 300, map[string]string{"nested": shop.Nested, "named": "SELECT id, name FROM nested"})
 	s.AddReplica(stack.Joiner)
 	s.AddReplica(stack.MongoSink)
+	// A joiner that took up its partitions later would mend the damage by itself.
+	harness.Eventually(t, func() error {
+		for _, u := range units(t, s.Deployment) {
+			if u.Unit != "source.db" && (len(u.Replicas) != 2 || u.State != "RUNNING") {
+				return fmt.Errorf("%s is %s on %v", u.Unit, u.State, u.Replicas)
+			}
+		}
+		return nil
+	})
 	topic := s.Name + ".nested"
 	nested := recordsOf(s.Deployment, topic)
 	s.DB.Exec("DELETE FROM customers WHERE id = 3; UPDATE customers SET name = 'new' WHERE id = 1")

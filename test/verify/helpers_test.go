@@ -58,12 +58,17 @@ func byHand(t *testing.T, db *harness.MongoDB, commands ...string) {
 	}
 }
 
-// written returns how many records the sinks have stored. MongoDB's own log leaves out a write that changes nothing.
-func written(t *testing.T, d *harness.Deployment) (n int64) {
+func units(t *testing.T, d *harness.Deployment) []*api.UnitSummary {
 	t.Helper()
 	status := &api.GetStatusResponse{}
 	require.NoError(t, protojson.Unmarshal([]byte(d.MustBraid("status", d.Name, "--json")), status))
-	for _, u := range status.Pipelines[0].Units {
+	return status.Pipelines[0].Units
+}
+
+// written returns how many records the sinks have stored. MongoDB's own log leaves out a write that changes nothing.
+func written(t *testing.T, d *harness.Deployment) (n int64) {
+	t.Helper()
+	for _, u := range units(t, d) {
 		if strings.HasPrefix(u.Unit, "sink.") {
 			n += u.Records
 		}
