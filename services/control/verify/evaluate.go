@@ -260,7 +260,7 @@ func (p *pass) fill(l *lookup, in *input, index int) error {
 		if r == nil {
 			return p.err()
 		}
-		indexed := true
+		var indexed bool
 		if index == plan.Primary {
 			probe, identity = row.AppendKey(probe[:0], r[:len(in.Key)]...), nil
 		} else if probe, indexed = in.Indexes[index].Key(probe[:0], r); !indexed {
