@@ -38,14 +38,14 @@ func FuzzEvents(f *testing.F) {
 }
 
 func FuzzLogValue(f *testing.F) {
-	f.Add(byte(typeDecimal), []byte{10, 2}, []byte("\x80\x00\x00\x13\x5a"))
-	f.Add(byte(typeDecimal), []byte{65, 30}, make([]byte, 30))
-	f.Add(byte(typeTime), []byte{2}, []byte("\x7f\xff\xff\xff"))
-	f.Add(byte(typeDatetime), []byte{0}, []byte("\x99\xb2\xba\xc0\x00"))
-	f.Add(byte(typeChar), []byte{typeSet, 1}, []byte{3})
-	f.Add(byte(typeVarchar), []byte{9, 0}, []byte("\x04\xd8\x3d\xde\x42"))
-	f.Add(byte(typeJSON), []byte{1}, []byte("\x0d\x00\x01\x00\x0c\x00\x0b\x00\x01\x00\x05\x01\x00a"))
-	f.Add(byte(typeJSON), []byte{1}, []byte("\x08\x02\x01\x00\x07\x00\x02\x00\x00"))
+	f.Add(typeDecimal, []byte{10, 2}, []byte("\x80\x00\x00\x13\x5a"))
+	f.Add(typeDecimal, []byte{65, 30}, make([]byte, 30))
+	f.Add(typeTime, []byte{2}, []byte("\x7f\xff\xff\xff"))
+	f.Add(typeDatetime, []byte{0}, []byte("\x99\xb2\xba\xc0\x00"))
+	f.Add(typeChar, []byte{typeSet, 1}, []byte{3})
+	f.Add(typeVarchar, []byte{9, 0}, []byte("\x04\xd8\x3d\xde\x42"))
+	f.Add(typeJSON, []byte{1}, []byte("\x0d\x00\x01\x00\x0c\x00\x0b\x00\x01\x00\x05\x01\x00a"))
+	f.Add(typeJSON, []byte{1}, []byte("\x08\x02\x01\x00\x07\x00\x02\x00\x00"))
 	f.Fuzz(func(t *testing.T, code byte, details, data []byte) {
 		column := field{sqlType: sqlType{charsetName: "utf16", labels: []string{"a", "b"}}}
 		if !column.readType(code, &cursor{rest: details}) || new(charsets).prepare(context.Background(), &column.sqlType) != nil {

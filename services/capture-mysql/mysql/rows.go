@@ -156,7 +156,7 @@ func (d *decoder) row(in *cursor, b *batch, n uint64) {
 // readRow fills in those of a change's rows that are not nil.
 func (b *batch) readRow(in *cursor, c *capture.Change, m *memory) {
 	if b.kind != capture.Insert {
-		b.read(in, b.before, nil, c.Before, m, true)
+		_, _ = b.read(in, b.before, nil, c.Before, m, true) // the old row must not stand in the way of the new
 	}
 	if b.kind == capture.Delete {
 		return
