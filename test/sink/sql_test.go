@@ -321,16 +321,6 @@ func TestSQLService(t *testing.T) {
 		// A table that is dropped and made again by hand is filled again.
 		r.pause()
 		d.exec("DROP TABLE people; CREATE TABLE people (id bigint PRIMARY KEY)")
-		if d.kind == spec.MySQL {
-			// Its clock has whole seconds.
-			harness.Eventually(t, func() error {
-				d.exec("ALTER TABLE people FORCE")
-				if created := d.inCatalog("create_time", "tables", "table_name = 'people'")[0]; len(d.strings("SELECT target FROM _braid_checkpoints WHERE state LIKE '%at "+created+"%'")) > 0 {
-					return errors.New("the table is as old as the last")
-				}
-				return nil
-			})
-		}
 		r.resume()
 		r.flush(0)
 		d.expect("SELECT name FROM people", "red", "red", "blue")
@@ -340,10 +330,12 @@ func TestSQLService(t *testing.T) {
 func TestSQLFollowsForeignSchema(t *testing.T) {
 	inBoth(t, func(t *testing.T, d *database) {
 		r := newRig(t, harness.Shared(t), d.sinkOf("people"), people)
-		r.topic.Foreign = true
-		r.start().put(1, "old")
-		r.flush(0)
 		newer := r.topic.Topic
+		r.makeTopic()
+		r.topic.Foreign = true
+		r.apply()
+		r.put(1, "old")
+		r.flush(0)
 		newer.Schema.Columns = append(slices.Clone(people.Columns), column("city", row.Text))
 		var err error
 		r.encoder, err = format.NewEncoder(r.ctx, newer, r.registry)
@@ -352,4 +344,16 @@ func TestSQLFollowsForeignSchema(t *testing.T) {
 		r.flush(0)
 		d.expect("SELECT concat(name, coalesce(city, '')) FROM people", "old", "newOslo")
 	})
+}
+
+func TestMySQLOverTLS(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, spec.MySQL)
+	d.admin("ALTER USER " + d.name + " REQUIRE SSL")
+	plain := d.url
+	// The server has made its own certificate.
+	d.url = plain + "?ssl-mode=VERIFY_IDENTITY"
+	expectProblem(t, d.problems("people", flatPeople())[0], "tls.untrusted")
+	d.url = plain + "?ssl-mode=REQUIRED"
+	d.bench("people", keyed(1, column("id", row.Text), column("name", row.Text))).stores(crowd()...)
 }

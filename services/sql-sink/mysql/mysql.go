@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/go-sql-driver/mysql"
@@ -33,7 +34,7 @@ var syntax = table.Syntax{
 	Begin:          "BEGIN",
 	Impatience:     "SET lock_wait_timeout = 5, innodb_lock_wait_timeout = 5, wait_timeout = 10",
 	SkipDuplicates: " ON DUPLICATE KEY UPDATE target = target",
-	ShortText:      "varchar(64) COLLATE " + byBytes, LongText: "longtext", TableOptions: " ENGINE = InnoDB DEFAULT CHARSET = utf8mb4",
+	ShortText:      "varchar(64) COLLATE " + byBytes, LongText: "longtext COLLATE " + byBytes, TableOptions: " ENGINE = InnoDB",
 }
 
 var settings = map[string]string{
@@ -44,7 +45,11 @@ var settings = map[string]string{
 	"net_write_timeout": "3600", "wait_timeout": "3600",
 }
 
-type dialect struct{ config *mysql.Config }
+type dialect struct {
+	config *mysql.Config
+	// collation is that of the URL's database, once a session has read it.
+	collation atomic.Value
+}
 
 func open(url string) (table.Dialect, error) {
 	config, err := mysqldb.Parse(url)
@@ -53,26 +58,26 @@ func open(url string) (table.Dialect, error) {
 	}
 	maps.Copy(config.Params, settings)
 	config.ClientFoundRows, config.MaxAllowedPacket = true, 1<<30
-	return dialect{config}, nil
+	return &dialect{config: config}, nil
 }
 
-func (dialect) Syntax() *table.Syntax { return &syntax }
+func (*dialect) Syntax() *table.Syntax { return &syntax }
 
-func (dialect) Misnamed(name string, _ bool) string {
+func (*dialect) Misnamed(name string, _ bool) string {
 	if name == "" || utf8.RuneCountInString(name) > longestName || strings.HasSuffix(name, " ") || strings.ContainsFunc(name, func(r rune) bool { return r == 0 || r > 0xffff }) {
 		return fmt.Sprintf("a name has 1 to %d characters, from U+0001 to U+FFFF, and does not end in a space", longestName)
 	}
 	return ""
 }
 
-func (dialect) Redefine(c *table.Column, sqlType string, notNull bool) string {
+func (*dialect) Redefine(c *table.Column, sqlType string, notNull bool) string {
 	if notNull {
 		sqlType += " NOT"
 	}
 	return "MODIFY " + mysqldb.Quote(c.Name) + " " + sqlType + " NULL"
 }
 
-func (dialect) DropKey(u table.Unique) string { return "DROP INDEX " + mysqldb.Quote(u.Name) }
+func (*dialect) DropKey(u table.Unique) string { return "DROP INDEX " + mysqldb.Quote(u.Name) }
 
 // conn is a session.
 type conn struct {
@@ -100,7 +105,7 @@ func supported(name string) bool {
 
 var errVersion = problem.New("mysql.version", "the server is not MySQL 8.0.19 or later").WithFix("upgrade it; for StarRocks, use a `starrocks` sink")
 
-func (d dialect) Connect(ctx context.Context) (table.Conn, error) {
+func (d *dialect) Connect(ctx context.Context) (table.Conn, error) {
 	db, err := mysqldb.Open(ctx, d.config)
 	if mysqldb.Number(err) == unknownVariable {
 		return nil, errVersion
@@ -112,9 +117,9 @@ func (d dialect) Connect(ctx context.Context) (table.Conn, error) {
 		db.Close()
 		return nil, err
 	}
-	var name string
-	err = c.session.QueryRowContext(ctx, "SELECT version(), @@server_uuid, @@local_infile, @@max_allowed_packet, @@lower_case_table_names = 1").
-		Scan(&name, &c.server, &c.loads, &c.packetBytes, &c.foldsTables)
+	var name, collation string
+	err = c.session.QueryRowContext(ctx, "SELECT version(), @@collation_database, @@server_uuid, @@local_infile, @@max_allowed_packet, @@lower_case_table_names = 1").
+		Scan(&name, &collation, &c.server, &c.loads, &c.packetBytes, &c.foldsTables)
 	if err == nil && !supported(name) {
 		err = errVersion
 	}
@@ -122,6 +127,7 @@ func (d dialect) Connect(ctx context.Context) (table.Conn, error) {
 		c.Close()
 		return nil, err
 	}
+	d.collation.Store(collation)
 	return c, nil
 }
 

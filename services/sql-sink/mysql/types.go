@@ -26,7 +26,7 @@ const (
 	zeroDate = "0000-00-00"
 )
 
-func (dialect) TypeOf(t row.Type, keys int) string {
+func (d *dialect) TypeOf(t row.Type, keys int) string {
 	precision := ""
 	if t.Precision > 0 {
 		precision = fmt.Sprintf("(%d)", t.Precision)
@@ -50,6 +50,10 @@ func (dialect) TypeOf(t row.Type, keys int) string {
 		return "longblob"
 	case keys > 0:
 		return fmt.Sprintf("varchar(%d) COLLATE %s", keyBytes/4/keys, byBytes)
+	}
+	// MySQL refuses to compare columns of two collations, so follow the user's other tables.
+	if collation, _ := d.collation.Load().(string); strings.HasPrefix(collation, "utf8mb4_") {
+		return "longtext COLLATE " + collation
 	}
 	return "longtext CHARACTER SET utf8mb4"
 }

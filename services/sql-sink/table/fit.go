@@ -32,10 +32,10 @@ func (t *target) recognizes(ctx context.Context, c Conn, id identity, now Signat
 	switch {
 	case id.Token == "" || now.Stamp == "":
 		return false, nil
-	case now.Stamp == id.Signature.Stamp || t.input.Appends:
+	case t.input.Appends:
 		return true, nil
 	case !now.Drifts || now.Definition == id.Signature.Definition:
-		return false, nil
+		return now.Stamp == id.Signature.Stamp, nil
 	}
 	// It has a new definition, so if it still has rows, it was altered.
 	empty, err := t.isEmpty(ctx, c)
