@@ -13,66 +13,14 @@ import (
 	"braid/pkg/problem"
 	"braid/pkg/row"
 	"braid/test/harness"
+	"braid/test/samples"
 )
-
-// Each type has pairs of a value as SQL writes it, and as `braid tail` prints it.
-var mysqlTypes = [][]string{
-	{"tinyint(1)", "-128", "-128", "2", "2"},
-	{"tinyint unsigned", "255", "255"},
-	{"smallint", "-32768", "-32768"},
-	{"smallint unsigned", "65535", "65535"},
-	{"year", "0", "0", "2155", "2155"},
-	{"mediumint", "-8388608", "-8388608"},
-	{"mediumint unsigned", "16777215", "16777215"},
-	{"int", "-2147483648", "-2147483648"},
-	{"int(12) zerofill", "4294967295", "4294967295", "7", "7"},
-	{"bigint", "-9223372036854775808", "-9223372036854775808"},
-	{"bigint unsigned", "18446744073709551615", "18446744073709551615", "9223372036854775807", "9223372036854775807", "1", "1"},
-	{"float", "1.2345678", "1.2345678", "3.4e38", "3.4e+38"},
-	{"float(7,3)", "1234.567", "1234.567"},
-	{"double", "0.30000000000000004", "0.30000000000000004", "-1e308", "-1e+308"},
-	{"double(10,2)", "1.14", "1.1400000000000001", "0.5", "0.5"},
-	{"decimal(10,2)", "19.90", "19.90", "-0.01", "-0.01", "0", "0.00"},
-	{"decimal(5,5)", "-0.00012", "-0.00012"},
-	{"decimal(18,9) zerofill", "999999999.000000001", "999999999.000000001", "1", "1.000000000"},
-	{"decimal(65,30)", "-12345678901234567890123456789012345.000000000000000000000000000001", "-12345678901234567890123456789012345.000000000000000000000000000001", "1", "1.000000000000000000000000000000"},
-	{"bit(1)", "1", "true", "0", "false"},
-	{"bit(10)", "b'1000000001'", `"\\x0201"`},
-	{"bit(64)", "18446744073709551615", `"\\xffffffffffffffff"`},
-	{"date", "'2024-02-29'", `"2024-02-29"`, "'0000-00-00'", `"-infinity"`, "'0001-01-01'", `"0001-01-01"`},
-	{"datetime", "'9999-12-31 23:59:59'", `"9999-12-31T23:59:59"`, "0", `"-infinity"`},
-	{"datetime(3)", "'1969-12-31 23:59:59.012'", `"1969-12-31T23:59:59.012"`},
-	{"datetime(6)", "'2024-02-29 12:00:00.000001'", `"2024-02-29T12:00:00.000001"`},
-	{"timestamp", "'2024-02-29 09:00:00'", `"2024-02-29T00:00:00+00:00"`, "0", `"-infinity"`},
-	{"timestamp(1)", "'2038-01-19 12:14:07.9'", `"2038-01-19T03:14:07.9+00:00"`},
-	{"time", "'838:59:59'", `"838:59:59"`, "'-00:00:01'", `"-00:00:01"`},
-	{"time(2)", "'-00:00:00.01'", `"-00:00:00.01"`, "'-01:02:03.5'", `"-01:02:03.5"`},
-	{"time(4)", "'-100:00:00.0001'", `"-100:00:00.0001"`},
-	{"time(6)", "'04:05:06.789012'", `"04:05:06.789012"`, "'-838:59:58.999999'", `"-838:59:58.999999"`},
-	{"vector(2)", "STRING_TO_VECTOR('[1.5, -2]')", "[1.5,-2]"},
-	{"point", "POINT(1, 2)", `"\\x000000000101000000000000000000f03f0000000000000040"`},
-	{"char(5)", "'ab '", `"ab"`, "''", `""`},
-	{"char(255)", "'日本語'", `"日本語"`},
-	{"char(3) charset utf32", "'🙂 '", `"🙂"`},
-	{"varchar(9) charset latin1", "'€é '", `"€é "`},
-	{"varchar(300)", `'tab\t \\ \" 🙂'`, `"tab\t \\ \" 🙂"`},
-	{"tinytext charset utf16le", "'a🙂'", `"a🙂"`},
-	{"longtext charset sjis", "'表示'", `"表示"`},
-	{"binary(4)", "X'6100'", `"\\x61000000"`, "''", `"\\x00000000"`, "'a   '", `"\\x61202020"`},
-	{"varbinary(4)", "X'00ff00'", `"\\x00ff00"`, "''", `"\\x"`},
-	{"mediumblob", "X'5c'", `"\\x5c"`},
-	{`enum('it''s', 'a\\b', '1', 'x,y')`, `'it''s'`, `"it's"`, "2", `"a\\b"`, "'unknown'", `""`},
-	{"enum('é', 'b') charset latin1", "'é'", `"é"`},
-	{"enum('🙂')", "1", `"🙂"`},
-	{"set('a', 'é', 'c') charset ucs2", "'c,é'", `"é,c"`, "''", `""`},
-	{"json", `'{"b": 1,  "aa": [1.10, null, 18446744073709551615]}'`, `{"b":1,"aa":[1.1,null,18446744073709551615]}`, `'"text"'`, `"text"`},
-}
 
 func TestMySQLEveryTypeFromSnapshotAndLog(t *testing.T) {
 	f, db := onMySQL(t)
 	f.format = "avro"
 	var columns []string
-	for i, values := range mysqlTypes {
+	for i, values := range samples.MySQL {
 		columns = append(columns, fmt.Sprintf("c%d %s", i, values[0]))
 	}
 	exec := session(t, db)
@@ -89,7 +37,7 @@ func TestMySQLEveryTypeFromSnapshotAndLog(t *testing.T) {
 	fill := func(base int) {
 		for variant := range variants {
 			var literals []string
-			for _, values := range mysqlTypes {
+			for _, values := range samples.MySQL {
 				literals = append(literals, cell(values, variant, 0))
 			}
 			exec(`INSERT INTO things VALUES (%d, %s, '["a"]', DEFAULT)`, base+variant, strings.Join(literals, ", "))
@@ -108,7 +56,7 @@ func TestMySQLEveryTypeFromSnapshotAndLog(t *testing.T) {
 		var id int
 		must(t, json.Unmarshal(c.Row["id"], &id))
 		must(t, equal([]string{string(c.Row["twice"]), string(c.Row["thrice"])}, fmt.Sprint(2*id), fmt.Sprint(3*id)))
-		for i, values := range mysqlTypes {
+		for i, values := range samples.MySQL {
 			got := string(c.Row[fmt.Sprint("c", i)])
 			if values[0] == "json" {
 				got = strings.ReplaceAll(got, " ", "")

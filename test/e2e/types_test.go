@@ -1,179 +1,35 @@
 package e2e
 
 import (
-	"encoding/hex"
 	"fmt"
-	"math"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"braid/test/harness"
+	"braid/test/samples"
 )
 
-// typeCase is a column, a value as SQL writes it, and that value in MongoDB.
-type typeCase struct {
-	declared, literal string
-	want              any
-}
-
-// fine is a date with what the _braid field says of it.
-type fine struct {
-	date time.Time
-	rest bson.D
-}
-
-func parsed[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func decimal(text string) bson.Decimal128 { return parsed(bson.ParseDecimal128(text)) }
-
-func instant(text string) time.Time { return parsed(time.Parse(time.DateTime, text)) }
-
-func binData(subtype byte, digits string) bson.Binary {
-	return bson.Binary{Subtype: subtype, Data: parsed(hex.DecodeString(digits))}
-}
-
-// Each list is one row. The second has the values that make a record take its wide schema.
-var postgresRows = [][]typeCase{{
-	{"boolean", "true", true},
-	{"smallint", "-32768", int32(math.MinInt16)},
-	{"integer", "2147483647", int32(math.MaxInt32)},
-	{"bigint", "9223372036854775807", int64(math.MaxInt64)},
-	{"oid", "4294967295", int64(math.MaxUint32)},
-	{"real", "0.1", float64(float32(0.1))},
-	{"double precision", "0.30000000000000004", 0.30000000000000004},
-	{"numeric(10,2)", "19.9", decimal("19.90")},
-	{"numeric(3,-2)", "12345", decimal("12300")},
-	{"numeric", "1.50", decimal("1.50")},
-	{"numeric", "123456789012345678901234567890.123456789", "123456789012345678901234567890.123456789"},
-	{"price", "3.5", decimal("3.50")},
-	{"text", `E'日本\t🙂\\'`, "日本\t🙂\\"},
-	{"varchar(9)", "''", ""},
-	{"char(3)", "'a'", "a  "},
-	{"citext", "'MiXed'", "MiXed"},
-	{"mood", "'so so'", "so so"},
-	{"money", "1234.5::numeric", "$1,234.50"},
-	{"bit(3)", "B'101'", "101"},
-	{"inet", "'192.0.2.1/24'", "192.0.2.1/24"},
-	{"int4range", "'[1,2]'", "[1,3)"},
-	{"point", "'(1.5,2)'", "(1.5,2)"},
-	{"pair", `'(1,"a b")'`, `(1,"a b")`},
-	{"box[]", "'{(1,1),(0,0);(3,3),(2,2)}'", "{(1,1),(0,0);(3,3),(2,2)}"},
-	{"xml", "'<a>b</a>'", "<a>b</a>"},
-	{"bytea", `'\x00ff'`, binData(0, "00ff")},
-	{"uuid", "'00112233-4455-6677-8899-aabbccddeeff'", binData(4, "00112233445566778899aabbccddeeff")},
-	{"json", `'{"b": 1, "a": [1.10, null]}'`, bson.D{{Key: "b", Value: int32(1)}, {Key: "a", Value: bson.A{decimal("1.10"), nil}}}},
-	{"jsonb", `'[9007199254740993, "x"]'`, bson.A{int64(9007199254740993), "x"}},
-	{"date", "'1969-12-31'", instant("1969-12-31 00:00:00")},
-	{"time(3)", "'04:05:06.7'", "04:05:06.7"},
-	{"time", "'04:05:06.789012'", "04:05:06.789012"},
-	{"timetz", "'04:05:06+05:30'", "04:05:06+05:30"},
-	{"timestamp(3)", "'1969-12-31 23:59:59.999'", instant("1969-12-31 23:59:59.999")},
-	{"timestamp", "'2024-02-29 12:00:00.123456'", fine{instant("2024-02-29 12:00:00.123"), bson.D{{Key: "nanos", Value: 456000}}}},
-	{"timestamptz", "'2024-02-29 12:00:00.5+09'", instant("2024-02-29 03:00:00.5")},
-	{"interval", "'1 year 2 mons -3 days 04:05:06.78'", "1 year 2 mons -3 days +04:05:06.78"},
-	{"text[]", `'{"a,b",NULL,"NULL"}'`, bson.A{"a,b", nil, "NULL"}},
-	{"price[]", "'{1,2.5}'", bson.A{decimal("1.00"), decimal("2.50")}},
-}, {
-	{"numeric(10,2)", "'NaN'", decimal("NaN")},
-	{"numeric", "'-Infinity'", decimal("-Infinity")},
-	{"double precision", "'Infinity'", math.Inf(1)},
-	{"date", "'infinity'", "infinity"},
-	{"time", "'24:00:00'", "24:00:00"},
-	{"timestamp", "'294276-12-31 23:59:59'", time.Date(294276, 12, 31, 23, 59, 59, 0, time.UTC)},
-	{"timestamptz", "'0044-03-15 12:00:00+00 BC'", time.Date(-43, 3, 15, 12, 0, 0, 0, time.UTC)},
-	{"integer[]", "'{{1,2},{3,4}}'", bson.A{bson.A{1, 2}, bson.A{3, 4}}},
-	{"integer[]", "'[0:1]={2,3}'", bson.D{{Key: "_braid_lower", Value: 0}, {Key: "items", Value: bson.A{2, 3}}}},
-}}
-
-const spatialPoint = "e6100000010c000000000000f03f0000000000000040"
-
-var mssqlRows = [][]typeCase{{
-	{"bit", "1", true},
-	{"tinyint", "255", int32(255)},
-	{"smallint", "-32768", int32(math.MinInt16)},
-	{"int", "2147483647", int32(math.MaxInt32)},
-	{"bigint", "9223372036854775807", int64(math.MaxInt64)},
-	{"real", "0.1", float64(float32(0.1))},
-	{"float", "0.1", 0.1},
-	{"decimal(38,10)", "-0.0000000001", decimal("-0.0000000001")},
-	{"numeric(38,0)", strings.Repeat("9", 38), strings.Repeat("9", 38)},
-	{"money", "922337203685477.5807", decimal("922337203685477.5807")},
-	{"smallmoney", "1.5", decimal("1.5000")},
-	{"char(3)", "N'é€'", "é€ "},
-	{"nchar(2)", "N'名'", "名 "},
-	{"varchar(max)", "''", ""},
-	{"nvarchar(9)", "N'名😀'", "名😀"},
-	{"text", "'old'", "old"},
-	{"ntext", "N'名'", "名"},
-	{"hierarchyid", "'/1/2/'", "/1/2/"},
-	{"xml", "N'<a>名</a>'", "<a>名</a>"},
-	{"binary(3)", "0x01", binData(0, "010000")},
-	{"varbinary(max)", "0x00FF", binData(0, "00ff")},
-	{"image", "0x00FF", binData(0, "00ff")},
-	{"geometry", "0x" + spatialPoint, binData(0, spatialPoint)},
-	{"geography", "0x" + spatialPoint, binData(0, spatialPoint)},
-	{"uniqueidentifier", "'00112233-4455-6677-8899-AABBCCDDEEFF'", binData(4, "00112233445566778899aabbccddeeff")},
-	{"date", "'0001-01-01'", instant("0001-01-01 00:00:00")},
-	{"time(3)", "'04:05:06.7'", "04:05:06.7"},
-	{"time(6)", "'04:05:06.000001'", "04:05:06.000001"},
-	{"time", "'23:59:59.9999999'", "23:59:59.9999999"},
-	{"smalldatetime", "'2079-06-06T23:59:00'", instant("2079-06-06 23:59:00")},
-	{"datetime", "'1753-01-01T00:00:00.003'", instant("1753-01-01 00:00:00.003")},
-	{"datetime2(4)", "'1969-12-31T23:59:59.9999'", fine{instant("1969-12-31 23:59:59.999"), bson.D{{Key: "nanos", Value: 900000}}}},
-	{"datetime2", "'2024-02-29T12:00:00.0000001'", fine{instant("2024-02-29 12:00:00"), bson.D{{Key: "nanos", Value: 100}}}},
-	{"datetimeoffset", "'2024-02-29T12:00:00.1234567-02:30'", fine{instant("2024-02-29 14:30:00.123"), bson.D{{Key: "nanos", Value: 456700}, {Key: "zone", Value: -150}}}},
-}, {
-	{"datetime2", "'9999-12-31T23:59:59.9999999'", fine{instant("9999-12-31 23:59:59.999"), bson.D{{Key: "nanos", Value: 999900}}}},
-}}
-
-func caseColumn(row, i int) string { return fmt.Sprintf("c%d_%d", row, i) }
-
-func createThings(rows [][]typeCase, more ...string) string {
-	for r, cases := range rows {
-		for i, c := range cases {
-			more = append(more, caseColumn(r, i)+" "+c.declared+" NULL")
-		}
-	}
-	return "CREATE TABLE things (id int PRIMARY KEY, " + strings.Join(more, ", ") + ")"
-}
-
-func insertThings(rows [][]typeCase, firstID int) (sql string) {
-	for r, cases := range rows {
-		columns, values := "id", fmt.Sprint(firstID+r)
-		for i, c := range cases {
-			columns, values = columns+", "+caseColumn(r, i), values+", "+c.literal
-		}
-		sql += "INSERT INTO things (" + columns + ") VALUES (" + values + ");"
-	}
-	return sql
-}
-
 // requireThings checks the rows from the snapshot, and then the same from the log.
-func requireThings(t *testing.T, docs []bson.Raw, rows [][]typeCase) {
+func requireThings(t *testing.T, docs []bson.Raw, rows [][]samples.Case) {
 	require.Len(t, docs, 2*len(rows))
 	for n, doc := range docs {
 		for r, cases := range rows {
 			for i, c := range cases {
-				name, want, rest := caseColumn(r, i), c.want, bson.D(nil)
+				name, want, rest := samples.Column(r, i), c.Want, bson.D(nil)
 				if r != n%len(rows) {
 					want = nil
-				} else if f, is := want.(fine); is {
-					want, rest = f.date, f.rest
+				} else if f, is := want.(samples.Fine); is {
+					want, rest = f.Date, f.Rest
 				}
-				wanted := bson.Raw(parsed(bson.Marshal(bson.M{"value": want, "rest": rest})))
-				assert.True(t, doc.Lookup(name).Equal(wanted.Lookup("value")), "document %d, %s: got %v, want %v", n, c.declared, doc.Lookup(name), wanted)
+				encoded, err := bson.Marshal(bson.M{"value": want, "rest": rest})
+				require.NoError(t, err)
+				wanted := bson.Raw(encoded)
+				assert.True(t, doc.Lookup(name).Equal(wanted.Lookup("value")), "document %d, %s: got %v, want %v", n, c.Declared, doc.Lookup(name), wanted)
 				beside := doc.Lookup("_braid", name)
-				assert.True(t, rest == nil && beside.IsZero() || beside.Equal(wanted.Lookup("rest")), "document %d, %s: got %v beside it, want %v", n, c.declared, beside, wanted)
+				assert.True(t, rest == nil && beside.IsZero() || beside.Equal(wanted.Lookup("rest")), "document %d, %s: got %v beside it, want %v", n, c.Declared, beside, wanted)
 			}
 		}
 	}
@@ -183,10 +39,10 @@ func TestEveryTypeReachesMongoDB(t *testing.T) {
 	t.Parallel()
 	pg, ms, target := harness.Postgres(t), harness.MSSQL(t), harness.Mongo(t)
 	pg.AdminExec("ALTER DATABASE " + pg.Name + " SET lc_monetary = 'C'")
-	pg.Exec("CREATE EXTENSION citext; CREATE TYPE mood AS ENUM ('so so'); CREATE DOMAIN price AS numeric(6,2); CREATE TYPE pair AS (a int, b text)")
-	pg.Exec(createThings(postgresRows) + ";" + insertThings(postgresRows, 0))
-	ms.Exec(createThings(mssqlRows, "stamp rowversion"))
-	ms.Exec(insertThings(mssqlRows, 0))
+	pg.Exec(samples.PostgresTypes)
+	pg.Exec(samples.Create(samples.Postgres) + ";" + samples.Insert(samples.Postgres, 0))
+	ms.Exec(samples.Create(samples.MSSQL, "stamp rowversion"))
+	ms.Exec(samples.Insert(samples.MSSQL, 0))
 	ms.EnableCDC("dbo", "things")
 	d := harness.Deploy(t)
 	d.Apply(fmt.Sprintf(`
@@ -203,11 +59,11 @@ sinks:
   ms_copy: {from: from_ms, mongo: {url: %[4]q, database: %[5]s, collection: ms}}
 `, d.Name, pg.URL, ms.URL, target.URL, target.Name))
 	d.Wait(d.Name)
-	pg.Exec(insertThings(postgresRows, 10))
-	ms.Exec(insertThings(mssqlRows, 10))
+	pg.Exec(samples.Insert(samples.Postgres, 10))
+	ms.Exec(samples.Insert(samples.MSSQL, 10))
 	d.Wait(d.Name)
-	requireThings(t, target.Docs("pg"), postgresRows)
-	requireThings(t, target.Docs("ms"), mssqlRows)
+	requireThings(t, target.Docs("pg"), samples.Postgres)
+	requireThings(t, target.Docs("ms"), samples.MSSQL)
 	for _, doc := range target.Docs("ms") {
 		var want []byte
 		require.NoError(t, ms.DB.QueryRow("SELECT stamp FROM things WHERE id = @p1", doc.Lookup("id").Int32()).Scan(&want))

@@ -84,7 +84,9 @@ func (t *target) survey(ctx context.Context, c Conn) (s survey, err error) {
 	return s, err
 }
 
-func (t *target) identityEntry() string { return fmt.Sprintf("%s AND part = %d", t.ours(), identityPart) }
+func (t *target) identityEntry() string {
+	return fmt.Sprintf("%s AND part = %d", t.ours(), identityPart)
+}
 
 func (t *target) storeIdentity(ctx context.Context, c Conn, id identity) error {
 	if err := t.addEntries(ctx, c, t.entry(identityPart, id)); err != nil {
