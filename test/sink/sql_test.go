@@ -357,3 +357,21 @@ func TestMySQLOverTLS(t *testing.T) {
 	d.url = plain + "?ssl-mode=REQUIRED"
 	d.bench("people", keyed(1, column("id", row.Text), column("name", row.Text))).stores(crowd()...)
 }
+
+// A connection that breaks, perhaps with a commit on its way, repeats no row and replays no earlier batch.
+func TestSQLAppendsOnceThroughOutages(t *testing.T) {
+	inBoth(t, func(t *testing.T, d *database) {
+		host := harness.Host(t, d.url)
+		proxy := harness.NewProxy(t, host)
+		d.url = strings.Replace(d.url, host, proxy.Addr, 1)
+		c := newTrial(t, sqlStore{d, true}, people)
+		c.topic.Stream = true
+		c.start()
+		var want []string
+		for round := range 2 {
+			c.awaitWrites(c.replicas[0], func() { want = append(want, c.events(fmt.Sprint(round, " "), 10_000)...) })
+			proxy.Cut()
+		}
+		c.holds(0, append(want, c.events("last", 10)...)...)
+	})
+}

@@ -65,7 +65,7 @@ func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 }
 
 func (w *writer) apply(ctx context.Context, changes []*sink.Change, next sink.Checkpoint) ([]sink.Reject, error) {
-	puts, deletes := with(changes, sink.Put), with(changes, sink.Delete)
+	puts, deletes := sink.With(changes, sink.Put), sink.With(changes, sink.Delete)
 	var added []int
 	try := func(deletes []*sink.Change, put verb) (*refusal, error) {
 		err := w.fenced(ctx, &next, func(ctx context.Context) (err error) {
@@ -73,7 +73,7 @@ func (w *writer) apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 				added, err = w.send(ctx, w.sink.Collection, put, puts)
 			}
 			if err == nil && w.ledger.Sweeping {
-				_, err = w.send(ctx, marksName(w.ledger.Round), mark, slices.Concat(puts, with(changes, sink.Keep)))
+				_, err = w.send(ctx, marksName(w.ledger.Round), mark, slices.Concat(puts, sink.With(changes, sink.Keep)))
 			}
 			return err
 		})
@@ -103,20 +103,6 @@ func (w *writer) apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 		err = errCleared
 	}
 	return rejects, w.explain("write documents", err)
-}
-
-func with(changes []*sink.Change, action sink.Action) []*sink.Change {
-	other := func(c *sink.Change) bool { return c.Action != action }
-	if !slices.ContainsFunc(changes, other) {
-		return changes
-	}
-	var chosen []*sink.Change
-	for _, c := range changes {
-		if !other(c) {
-			chosen = append(chosen, c)
-		}
-	}
-	return chosen
 }
 
 // findRejects goes through the documents once, in transactions that it

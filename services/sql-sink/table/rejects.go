@@ -63,10 +63,10 @@ func (w *writer) bisect(ctx context.Context, changes []*sink.Change, culprits *[
 		return nil
 	}
 	fault, err := w.rehearse(ctx, func() error {
-		if _, err := w.remove(ctx, idsOf(with(changes, sink.Delete))); err != nil {
+		if _, err := w.remove(ctx, idsOf(sink.With(changes, sink.Delete))); err != nil {
 			return err
 		}
-		return w.put(ctx, with(changes, sink.Put), Mode{Upsert: w.Keys > 0})
+		return w.put(ctx, sink.With(changes, sink.Put), Mode{Upsert: w.Keys > 0})
 	})
 	switch {
 	case fault == nil:

@@ -83,11 +83,11 @@ func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 	if w.outgrown.Load() {
 		return nil, sink.ErrFenced
 	}
-	deletes, puts := with(changes, sink.Delete), with(changes, sink.Put)
+	deletes, puts := sink.With(changes, sink.Delete), sink.With(changes, sink.Put)
 	attempt := func(write func(context.Context) error) error {
 		return w.fenced(ctx, &next, func(ctx context.Context) error {
 			if w.ledger.Sweeping {
-				if err := w.mark(ctx, idsOf(slices.Concat(puts, with(changes, sink.Keep))), ""); err != nil {
+				if err := w.mark(ctx, idsOf(slices.Concat(puts, sink.With(changes, sink.Keep))), ""); err != nil {
 					return err
 				}
 			}
@@ -124,20 +124,6 @@ func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 		return rejects, w.explain("write rows", w.unaltered(ctx, w.conn))
 	}
 	return nil, w.failed(ctx, "write rows", &next, err)
-}
-
-func with(changes []*sink.Change, action sink.Action) []*sink.Change {
-	other := func(c *sink.Change) bool { return c.Action != action }
-	if !slices.ContainsFunc(changes, other) {
-		return changes
-	}
-	var chosen []*sink.Change
-	for _, c := range changes {
-		if !other(c) {
-			chosen = append(chosen, c)
-		}
-	}
-	return chosen
 }
 
 func idsOf(changes []*sink.Change) [][]byte {
