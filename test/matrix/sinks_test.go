@@ -29,7 +29,7 @@ type sink struct {
 	name string
 	// settings are those of the target with a name. They end inside their braces.
 	settings func(target string) string
-	// lacks matches the values that the column which Braid makes cannot hold, by kind.
+	// lacks matches the values that the column which Braid makes cannot hold.
 	lacks func(value) bool
 	// read returns a target's rows, each with its id and those of the values that are not NULL.
 	read func(target string, values []value) []record
@@ -208,9 +208,10 @@ db.execute("SET TimeZone = 'UTC'")
 def text(v, inside=False):
     if isinstance(v, list): return "[" + ",".join(text(item, True) for item in v) + "]"
     if isinstance(v, bytes): return v.hex()
-    return json.dumps(v, ensure_ascii=False) if inside and not isinstance(v, decimal.Decimal) else str(v)
+    if isinstance(v, decimal.Decimal): return format(v, "f")
+    return json.dumps(v, ensure_ascii=False) if inside else v
 files = db.read_parquet(sys.argv[1:], union_by_name=True)
-own = lambda t: str(t) == "BLOB" or str(t).endswith("[]")
+own = lambda t: str(t).startswith(("BLOB", "DECIMAL")) or str(t).endswith("[]")
 rows = files.select(", ".join(c if own(t) else f"{c}::VARCHAR" for c, t in zip(files.columns, files.types))).fetchall()
 records = [{c: text(v) for c, v in zip(files.columns, r) if v is not None} for r in rows]
 json.dump([r | json.loads(r.pop("_braid_exact", "{}")) for r in records], sys.stdout)`

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math/big"
 	"regexp"
 	"strconv"
 	"strings"
@@ -142,6 +143,10 @@ func bsonAsJSON(v bson.RawValue) string {
 	case bson.TypeDouble:
 		return fmt.Sprint(v.Double())
 	case bson.TypeDecimal128:
+		if _, exponent, err := v.Decimal128().BigInt(); err == nil && exponent < 0 {
+			exact, _ := new(big.Rat).SetString(v.Decimal128().String())
+			return exact.FloatString(-exponent)
+		}
 		return v.Decimal128().String()
 	case bson.TypeString:
 		text, _ := json.Marshal(v.StringValue())
