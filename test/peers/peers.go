@@ -101,16 +101,16 @@ type JVM struct {
 }
 
 // java runs a main class, with the named settings files for arguments.
-func (s *Stack) java(jars, heap, class string, values Values, files ...string) *JVM {
+func (s *Stack) java(jars string, heap []string, class string, values Values, files ...string) *JVM {
 	dir := s.t.TempDir()
 	values["dir"] = dir
-	args := []string{
-		"-Xmx" + heap, "-XX:+UseParallelGC", "-XX:+UseCompactObjectHeaders", "-XX:+ExitOnOutOfMemoryError", "--enable-native-access=ALL-UNNAMED",
+	args := slices.Concat(heap, []string{
+		"-XX:+UseParallelGC", "-XX:+UseCompactObjectHeaders", "-XX:+ExitOnOutOfMemoryError", "--enable-native-access=ALL-UNNAMED",
 		"--add-opens=java.base/java.util=ALL-UNNAMED", "--add-opens=java.base/java.lang=ALL-UNNAMED",
 		"-Djava.io.tmpdir=" + dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-Dorg.slf4j.simpleLogger.log.org.apache.kafka.clients.NetworkClient=error", "-Dorg.slf4j.simpleLogger.log.com.mongodb.kafka.connect.util.jmx=error",
 		"-cp", filepath.Join(s.home, "classes") + ":" + filepath.Join(s.home, jars, "*"), class,
-	}
+	})
 	for _, file := range files {
 		require.NoError(s.t, os.WriteFile(filepath.Join(dir, file), []byte(s.text(file, values)), 0o600))
 		args = append(args, file)
@@ -166,14 +166,15 @@ func (j *JVM) AwaitJoin() {
 
 // Streams starts Kafka Streams, from the topics that start with tables to the output topic.
 func (s *Stack) Streams(tables, output string) *JVM {
-	return s.java("streams", "1g", "StreamsJoin", Values{"tables": tables, "output": output}, "streams.properties")
+	return s.java("streams", []string{"-Xmx1g"}, "StreamsJoin", Values{"tables": tables, "output": output}, "streams.properties")
 }
 
 // Flink is Streams in Flink SQL.
 func (s *Stack) Flink(tables, output string) *JVM {
 	values := s.properties(Values{"dir": ""}, "flink")
 	maps.Copy(values, Values{"tables": tables, "output": output})
-	return s.java("flink", "4g", "FlinkJoin", values, "flink.properties", "flink.sql")
+	// Its state is on the heap, which would otherwise grow by full collections.
+	return s.java("flink", []string{"-Xms4g", "-Xmx4g"}, "FlinkJoin", values, "flink.properties", "flink.sql")
 }
 
 // Connect is a Kafka Connect worker.
@@ -186,7 +187,7 @@ type Connect struct {
 // Connect starts a worker with no connectors.
 func (s *Stack) Connect() *Connect {
 	listen := stack.Loopback(harness.FreePort(s.t))
-	jvm := s.java("connect", "768m", "org.apache.kafka.connect.cli.ConnectStandalone",
+	jvm := s.java("connect", []string{"-Xmx768m"}, "org.apache.kafka.connect.cli.ConnectStandalone",
 		Values{"listen": listen, "plugins": filepath.Join(s.home, "plugins")}, "connect.properties")
 	return &Connect{JVM: jvm, stack: s, url: "http://" + listen}
 }
