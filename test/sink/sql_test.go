@@ -178,7 +178,7 @@ func TestSQLKeysThatCompareEqual(t *testing.T) {
 
 func TestSQLNullKeysAndOddNames(t *testing.T) {
 	inBoth(t, func(_ *testing.T, d *database) {
-		columns := []row.Column{column("se`l\"ect", row.Text), column(`%s'\ a.b?`, row.Text), column("name", row.Text)}
+		columns := []row.Column{column("fr`o\"m", row.Text), column(`%s'\ a.b?`, row.Text), column("name", row.Text)}
 		b, null := d.bench(d.pick("public", d.name)+".Order-s", row.Schema{Key: columns[:2], Columns: columns}), row.Value{}
 		for _, name := range []string{"first", "second"} {
 			rows := []row.Row{{null, null, text(name)}, {text("a"), null, text(name)}, {null, text("a"), text(name)}}

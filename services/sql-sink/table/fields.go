@@ -77,11 +77,12 @@ func staysLiteral(c *Column, field []byte) bool {
 		return len(bytes.Trim(field, "0123456789abcdef")) == 0
 	}
 	for i := 0; i < len(field); i++ {
-		if field[i] == '\\' {
+		switch field[i] {
+		case '\\':
 			if i++; i == len(field) {
 				return false
 			}
-		} else if field[i] == '\'' {
+		case '\'':
 			return false
 		}
 	}
