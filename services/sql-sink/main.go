@@ -9,4 +9,6 @@ import (
 	"braid/services/sql-sink/starrocks"
 )
 
-func main() { service.Main("sql-sink", "7407", sink.SetUp(postgres.Driver, mysql.Driver, starrocks.Driver)) }
+func main() {
+	service.Main("sql-sink", "7407", sink.SetUp(postgres.Driver, mysql.Driver, starrocks.Driver))
+}
