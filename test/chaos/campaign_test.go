@@ -4,10 +4,10 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -65,7 +65,9 @@ func TestCampaign(t *testing.T) {
 	t.Logf("seed %d, %d faults in %s\n%s", *seed, len(outcomes), time.Since(began).Round(time.Second), report(outcomes))
 	c.Wait(c.Name)
 	c.judgeSinks()
-	c.judgeWrites(bson.Timestamp{T: uint32(began.Unix())}, c.judgeTopics())
+	topics := c.judgeTopics()
+	c.judgeWrites(bson.Timestamp{T: uint32(began.Unix())}, topics)
+	c.others.judge(c.world, topics)
 	for _, o := range outcomes {
 		if *takeoverTime > 0 {
 			assert.LessOrEqual(t, o.takeover, *takeoverTime, o)
@@ -74,26 +76,25 @@ func TestCampaign(t *testing.T) {
 }
 
 func newCampaign(t *testing.T) *campaign {
-	s := harness.Private(t, stack.Postgres, stack.Mongo, stack.MSSQL)
+	s := harness.Private(t, servers[1:]...)
 	s.OTLPEndpoint = ""
 	broker, brokerProxy := s.KafkaBehindProxy()
 	c := &campaign{
-		world:    newWorld(t, s, *seed, harness.Env("KAFKA_BROKERS="+brokerProxy.Addr)),
-		servers:  map[string]*harness.Process{stack.Kafka: broker, stack.Postgres: s.Server(stack.Postgres), stack.Mongo: s.Server(stack.Mongo)},
+		world:    newWorld(t, s, true, harness.Env("KAFKA_BROKERS="+brokerProxy.Addr)),
+		servers:  map[string]*harness.Process{stack.Kafka: broker},
 		proxies:  map[string]*harness.Proxy{stack.Kafka: brokerProxy},
 		replicas: map[string][]*harness.Replica{},
 	}
-	for _, service := range stack.Basic {
+	for _, service := range c.services {
 		c.replicas[service] = []*harness.Replica{c.Service(service), c.AddReplica(service)}
 	}
 	t.Cleanup(c.keepLogs)
-	// A replica set would send its clients past the proxy.
-	direct := url.URL{Scheme: "mongodb", Host: harness.Host(t, c.target.URL), Path: "/", RawQuery: "directConnection=true"}
-	urls := map[string]string{stack.Postgres: c.store.URL, stack.MSSQL: c.crm.URL, stack.Mongo: direct.String()}
-	for server, address := range urls {
-		c.proxies[server], urls[server] = s.Proxied(address)
-	}
-	c.start(urls[stack.Postgres], urls[stack.MSSQL], urls[stack.Mongo])
+	c.start(func(server, url string) string {
+		if c.proxies[server] == nil {
+			c.servers[server], c.proxies[server] = s.Server(server), harness.NewProxy(t, harness.Host(t, url))
+		}
+		return strings.Replace(url, harness.Host(t, url), c.proxies[server].Addr, 1)
+	})
 	return c
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 var (
-	stages  = []string{stack.CapturePostgres, stack.CaptureMSSQL, stack.Joiner, stack.MongoSink}
-	servers = []string{stack.Kafka, stack.Postgres, stack.Mongo, stack.MSSQL}
+	stages  = stack.Services[1:]
+	servers = []string{stack.Kafka, stack.Postgres, stack.Mongo, stack.MSSQL, stack.MySQL}
 )
 
 // kind is a way to break one service, one server, or the way to one.
@@ -42,7 +42,7 @@ var (
 )
 
 var kinds = []*kind{
-	{name: "kill -9", weight: 20, targets: stack.Basic, lasts: brief, removes: true, inject: func(c *campaign, f fault) func() {
+	{name: "kill -9", weight: 20, targets: stack.Services, lasts: brief, removes: true, inject: func(c *campaign, f fault) func() {
 		replica := c.busy(f)
 		replica.Kill()
 		return replica.Start
@@ -71,18 +71,11 @@ var kinds = []*kind{
 		c.awaitFresh()
 		return heal
 	}},
-	{name: "restart", weight: 5, targets: []string{stack.Kafka, stack.Postgres, stack.Postgres, stack.Mongo}, lasts: brief, inject: func(c *campaign, f fault) func() {
+	{name: "restart", weight: 8, targets: []string{stack.Kafka, stack.Postgres, stack.Mongo, stack.MySQL}, lasts: brief, inject: func(c *campaign, f fault) func() {
 		server := c.servers[f.target]
-		switch {
-		case f.target == stack.Kafka:
-			// A lone broker loses the markers of transactions that end while it stops, or
-			// starts after a kill: see docs/faults.md. This leaves them open instead.
-			defer c.proxies[f.target].Stall("")()
-			time.Sleep(time.Second)
+		if f.choice%3 == 0 {
 			server.Stop()
-		case f.target == stack.Postgres && f.choice%2 == 1:
-			server.Stop()
-		default:
+		} else {
 			server.Kill()
 		}
 		return server.Start
@@ -97,8 +90,8 @@ var kinds = []*kind{
 	{name: "stall connections to", weight: 6, targets: servers, lasts: [2]time.Duration{time.Second, long[1]}, inject: func(c *campaign, f fault) func() {
 		return c.proxies[f.target].Stall("")
 	}},
-	{name: "snapshot", weight: 6, targets: []string{store, crm}, inject: func(c *campaign, f fault) func() {
-		table := fmt.Sprintf("%s.%s.%s", f.target, schemas[f.target], []string{parents, children}[f.choice%2])
+	{name: "snapshot", weight: 6, targets: []string{store, crm, till, docs}, inject: func(c *campaign, f fault) func() {
+		table := c.names.Replace("{" + f.target + "}." + []string{parents, children}[f.choice%2])
 		harness.Within(c.t, patience, func() error {
 			if result := c.Braid("snapshot", c.Name, table); result.Code != 0 {
 				return fmt.Errorf("braid snapshot: %s", result.Output())
@@ -140,7 +133,7 @@ func schedule(seed uint64, faults int) (rounds []round) {
 		r, taken := round{takeover: len(rounds)%4 == 3}, map[string]bool{}
 		size := 4 + random.IntN(5)
 		if r.takeover {
-			size = 1 + random.IntN(len(stages))
+			size = 1 + random.IntN(4)
 		}
 		for tries := 0; len(r.faults) < min(size, faults) && tries < 40; tries++ {
 			next := min(tries/10, len(deck)-1) // passes over a kind whose targets are taken

@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
 )
 
 const (
-	parents, children = "parents", "children"
+	parents, children, progress = "parents", "children", "progress"
 	// Rows 1 to pulses of each table are only ever updated, several times a second, to show how fresh the sinks are.
 	pulses = 8
 	// The other ids come from these ranges, which start half full.
@@ -19,7 +20,7 @@ const (
 	largeNote           = 6000
 )
 
-// rowID names a row of either source.
+// rowID names a row of any source.
 type rowID struct {
 	source, table string
 	id            int
@@ -32,17 +33,24 @@ type change struct {
 	noted   int64  // the version that wrote a parent's note
 }
 
+// statement inserts a row, or updates or deletes those with the ids from first to last.
+type statement struct {
+	op, table   string
+	first, last int
+	// set has the columns to write, of which "id" changes the key. bump also adds one to the amount.
+	set  bson.D
+	bump bool
+}
+
 // writer is a source's only writer, so it knows each row's whole history.
 type writer struct {
 	source string
-	// transact runs statements in one transaction, and committed returns the number of the last one.
-	transact  func(ctx context.Context, statements string) error
-	committed func(ctx context.Context) (int64, error)
-	clock     *atomic.Int64
-	random    *rand.Rand
+	database
+	clock  *atomic.Int64
+	random *rand.Rand
 
 	journal    map[rowID][]change
-	statements []string
+	statements []statement
 }
 
 // isLarge says that a parent's note is too large for PostgreSQL to log it unchanged.
@@ -74,9 +82,12 @@ func (w *writer) record(table string, id int, c change) {
 	w.journal[row] = append(w.journal[row], c)
 }
 
-func (w *writer) add(format string, args ...any) {
-	w.statements = append(w.statements, fmt.Sprintf(format, args...))
+func (w *writer) add(op, table string, id int, set ...bson.E) *statement {
+	w.statements = append(w.statements, statement{op: op, table: table, first: id, last: id, set: set})
+	return &w.statements[len(w.statements)-1]
 }
+
+func set(column string, value any) bson.E { return bson.E{Key: column, Value: value} }
 
 func (w *writer) pick(table string) int {
 	if table == parents {
@@ -88,20 +99,24 @@ func (w *writer) pick(table string) int {
 func (w *writer) insert(table string, id, parent int, op string) {
 	v := w.clock.Add(1)
 	if table == parents {
-		w.add("INSERT INTO parents VALUES (%d, %d, '%s')", id, v, note(id, v))
+		w.add("c", table, id, set("v", v), set("note", note(id, v)))
 	} else {
-		w.add("INSERT INTO children VALUES (%d, %d, %d, %d)", id, v, parent, w.random.IntN(100))
+		w.add("c", table, id, set("v", v), set("parent", parent), set("amount", w.random.IntN(100)))
 	}
 	w.record(table, id, change{op, v, v})
 }
 
-// update gives the rows that match a new version. set is empty, or further assignments after a comma.
-func (w *writer) update(table, set, where string, ids ...int) {
+// update gives a new version to the rows from first to last.
+func (w *writer) update(table string, first, last int, more ...bson.E) *statement {
 	v := w.clock.Add(1)
-	w.add("UPDATE %s SET v = %d%s WHERE %s", table, v, set, where)
-	for _, id := range ids {
-		w.record(table, id, change{"u", v, w.last(table, id).noted})
+	for id := first; id <= last; id++ {
+		if w.exists(table, id) {
+			w.record(table, id, change{"u", v, w.last(table, id).noted})
+		}
 	}
+	s := w.add("u", table, first, append(more, set("v", v))...)
+	s.last = last
+	return s
 }
 
 // seed makes the rows that the first snapshot finds.
@@ -122,58 +137,46 @@ func (w *writer) seed(ctx context.Context) error {
 }
 
 func (w *writer) pulse() {
-	ids := make([]int, pulses)
-	for i := range ids {
-		ids[i] = i + 1
-	}
-	for _, table := range []string{parents, children} {
-		w.update(table, "", fmt.Sprint("id <= ", pulses), ids...)
-	}
+	w.update(parents, 1, pulses)
+	w.update(children, 1, pulses)
 }
 
 // mutate adds one statement of a random kind.
 func (w *writer) mutate() {
 	table := []string{parents, children, children}[w.random.IntN(3)]
 	id, other, parent := w.pick(table), w.pick(table), w.pick(parents)
-	where := fmt.Sprint("id = ", id)
 	switch kind := w.random.IntN(10); {
 	case !w.exists(table, id):
 		w.insert(table, id, parent, "c")
 	case kind < 3:
-		w.add("DELETE FROM %s WHERE %s", table, where)
+		w.add("d", table, id)
 		w.record(table, id, change{op: "d"})
 	// A large value under a changed key is beyond the promise of each change once: see docs/capture.md.
 	case kind < 5 && !w.exists(table, other) && (table == children || !isLarge(id) && !isLarge(other)):
 		v, noted := w.clock.Add(1), w.last(table, id).noted
-		w.add("UPDATE %s SET id = %d, v = %d WHERE %s", table, other, v, where)
+		w.add("u", table, id, set("id", other), set("v", v))
 		w.record(table, id, change{op: "d"})
 		w.record(table, other, change{"c", v, noted})
 	case kind < 7 && table == parents:
 		v := w.clock.Add(1)
-		w.add("UPDATE parents SET v = %d, note = '%s' WHERE %s", v, note(id, v), where)
+		w.add("u", table, id, set("v", v), set("note", note(id, v)))
 		w.record(table, id, change{"u", v, v})
 	case table == parents:
-		w.update(table, "", where, id)
+		w.update(table, id, id)
 	case kind < 7:
-		w.update(table, fmt.Sprint(", parent = ", parent), where, id)
+		w.update(table, id, id, set("parent", parent))
 	case kind < 9:
-		w.update(table, ", amount = amount + 1", where, id)
+		w.update(table, id, id).bump = true
 	default:
-		var ids []int
-		for next := id; next <= id+20; next++ {
-			if w.exists(table, next) {
-				ids = append(ids, next)
-			}
-		}
-		w.update(table, ", amount = amount + 1", fmt.Sprintf("id BETWEEN %d AND %d", id, id+20), ids...)
+		w.update(table, id, id+20).bump = true
 	}
 }
 
 // commit runs the statements exactly once. After an error, the table progress says whether they committed.
 func (w *writer) commit(ctx context.Context) error {
 	n := w.clock.Add(1)
-	w.add("UPDATE progress SET n = %d", n)
-	statements := strings.Join(w.statements, "; ")
+	w.add("u", progress, 1, set("v", n))
+	statements := w.statements
 	w.statements = nil
 	for err, deadline := w.transact(ctx, statements), time.Now().Add(patience); err != nil; {
 		if time.Now().After(deadline) {
@@ -194,11 +197,9 @@ func (w *writer) commit(ctx context.Context) error {
 }
 
 // run commits a transaction of about size statements at each tick, until stop ends.
-func (w *writer) run(ctx, stop context.Context, size int) error {
-	for n := 0; sleep(stop, 100*time.Millisecond); n++ {
-		if n%2 == 0 {
-			w.pulse()
-		}
+func (w *writer) run(ctx, stop context.Context, tick time.Duration, size int) error {
+	for sleep(stop, tick) {
+		w.pulse()
 		statements := 1 + w.random.IntN(2*size)
 		if w.random.IntN(100) == 0 {
 			statements += 200

@@ -22,7 +22,7 @@ type peaks map[string]int64
 
 func (w *world) peaks(when string) peaks {
 	p := peaks{}
-	for _, service := range stack.Basic {
+	for _, service := range w.services {
 		if replica := w.Service(service); replica.Pid() != 0 {
 			p[service] = replica.PeakRSS() >> 20
 		}
@@ -39,8 +39,8 @@ func assertFlat(t *testing.T, quarter, whole peaks) {
 }
 
 func plainWorld(t *testing.T) *world {
-	w := newWorld(t, harness.Private(t, servers...), *seed)
-	w.start(w.store.URL, w.crm.URL, w.target.URL)
+	w := newWorld(t, harness.Private(t, stack.Kafka, stack.Postgres, stack.Mongo, stack.MSSQL), false)
+	w.start(func(_, url string) string { return url })
 	w.peaks("after the first load")
 	return w
 }

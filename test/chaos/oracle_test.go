@@ -17,31 +17,25 @@ import (
 	"braid/test/oracle"
 )
 
-// judgeSinks has PostgreSQL run each query, over its own tables and a copy of SQL Server's.
+// judgeSinks has PostgreSQL run each query over a copy of every source's tables.
 func (w *world) judgeSinks() {
 	ctx := w.t.Context()
-	w.store.Exec("CREATE SCHEMA dbo; CREATE TABLE dbo.parents (LIKE parents); CREATE TABLE dbo.children (LIKE children)")
-	for _, table := range []string{parents, children} {
-		rows, err := w.crm.DB.QueryContext(ctx, "SELECT * FROM "+table)
-		require.NoError(w.t, err)
-		columns, err := rows.Columns()
-		require.NoError(w.t, err)
-		values, pointers := make([]any, len(columns)), make([]any, len(columns))
-		for i := range values {
-			pointers[i] = &values[i]
+	for _, s := range w.writers {
+		w.store.Exec("CREATE SCHEMA " + s.source)
+		for table, columns := range columnsOf {
+			rows, err := s.rows(ctx, table)
+			require.NoError(w.t, err)
+			w.store.Exec(fmt.Sprintf("CREATE TABLE %s.%s (LIKE %[2]s)", s.source, table))
+			_, err = w.store.Pool.CopyFrom(ctx, pgx.Identifier{s.source, table}, columns, pgx.CopyFromRows(rows))
+			require.NoError(w.t, err)
 		}
-		_, err = w.store.Pool.CopyFrom(ctx, pgx.Identifier{"dbo", table}, columns, pgx.CopyFromFunc(func() ([]any, error) {
-			if !rows.Next() {
-				return nil, rows.Err()
-			}
-			return values, rows.Scan(pointers...)
-		}))
-		require.NoError(w.t, err)
+		w.store.Exec(fmt.Sprintf("CREATE INDEX ON %s.children (parent); ANALYZE %[1]s.parents, %[1]s.children", s.source))
+		if s.source == docs {
+			w.store.Exec("ALTER TABLE docs.parents RENAME id TO _id")
+		}
 	}
-	w.store.Exec("CREATE INDEX ON dbo.children (parent); ANALYZE dbo.parents, dbo.children, parents, children")
-	local := strings.NewReplacer("store.", "", "crm.", "")
-	for _, s := range sinks {
-		assert.NoError(w.t, oracle.Compare(ctx, w.store.Pool, local.Replace(s.query), w.target.DB.Collection(s.name)))
+	for _, s := range w.sinks {
+		assert.NoError(w.t, oracle.Compare(ctx, w.store.Pool, w.localNames.Replace(s.query), w.target.DB.Collection(s.name)))
 	}
 }
 
@@ -68,10 +62,10 @@ func (w *world) judgeTopics() histories {
 	found, changes, topics := findings{t: w.t}, 0, histories{}
 	for _, writer := range w.writers {
 		for _, table := range []string{parents, children} {
-			for _, record := range w.Servers.ReadTopic(strings.Join([]string{w.Name, writer.source, schemas[writer.source], table}, ".")) {
-				var key struct{ ID int }
+			for _, record := range w.Servers.ReadTopic(strings.Join([]string{w.Name, writer.source, writer.schema, table}, ".")) {
+				var key map[string]int
 				require.NoError(w.t, json.Unmarshal(record.Key, &key))
-				row := rowID{writer.source, table, key.ID}
+				row := rowID{writer.source, table, key["id"] + key["_id"]}
 				c, err := decodeEvent(row, record.Value)
 				found.add(row, err)
 				if topics[row] = append(topics[row], c); writer.journal[row] == nil {
@@ -175,7 +169,7 @@ func (w *world) judgeWrites(since bson.Timestamp, topics histories) {
 	const end = "end"
 	ctx, roots := w.t.Context(), map[string]rowID{}
 	names := bson.A{end}
-	for _, s := range sinks {
+	for _, s := range w.sinks {
 		if s.root.table != "" {
 			roots[s.name], names = s.root, append(names, s.name)
 		}
@@ -198,6 +192,7 @@ func (w *world) judgeWrites(since bson.Timestamp, topics histories) {
 				Parent   int
 				StoreV   int64 `bson:"store_v"`
 				CRMV     int64 `bson:"crm_v"`
+				DocsV    int64 `bson:"docs_v"`
 				Children []struct {
 					ID int
 					V  int64
@@ -215,7 +210,7 @@ func (w *world) judgeWrites(since bson.Timestamp, topics histories) {
 		root, doc := roots[event.NS.Coll], event.Document
 		root.id = event.Key.ID
 		see(root, doc.V)
-		for source, version := range map[string]int64{store: doc.StoreV, crm: doc.CRMV} {
+		for source, version := range map[string]int64{store: doc.StoreV, crm: doc.CRMV, docs: doc.DocsV} {
 			if version != 0 {
 				see(rowID{source, parents, doc.Parent}, version)
 			}
