@@ -86,7 +86,7 @@ generate: prerequisites ## Regenerate the gRPC code from proto/
 
 build: prerequisites ## Build every program into bin/
 	@echo "Building into bin/ (a few minutes the first time)"
-	@go build -ldflags=-w -o bin/ ./cmd/... ./services/... ./test/cmd/stack ./test/cmd/demo ./test/cmd/trace-relay ./test/cmd/mssql-sim
+	@go build -ldflags=-w -o bin/ ./cmd/... ./services/... ./test/cmd/stack ./test/cmd/demo ./test/cmd/trace-relay ./test/cmd/mssql-sim ./test/cmd/starrocks-sim
 
 # The download and the build overlap, since one waits for the network and the other for the processor.
 ready: prerequisites

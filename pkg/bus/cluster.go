@@ -145,7 +145,7 @@ func (c *Cluster) newProducer(extra kafka.ConfigMap) (*kafka.Producer, error) {
 		"message.timeout.ms":           int(timeout.Milliseconds()),
 		"batch.size":                   256 << 10,
 		"queue.buffering.max.kbytes":   maxBatch >> 10,
-		"queue.buffering.max.messages": 50_000,
+		"queue.buffering.max.messages": 20_000,
 		"go.events.channel.size":       64,
 		"go.produce.channel.size":      1,
 	}, extra))

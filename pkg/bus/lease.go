@@ -63,28 +63,6 @@ func (l *Lease) Publish(consumed Offsets) error {
 	return nil
 }
 
-// OffsetsOf returns what another group last committed in the partitions, zero where nothing.
-// It asks through the lease's consumer: a producer crashes if that group's coordinator has moved.
-func (l *Lease) OffsetsOf(ctx context.Context, group string, partitions Offsets) (Offsets, error) {
-	request := []kafka.ConsumerGroupTopicPartitions{{Group: group, Partitions: partitions.list()}}
-	return call(ctx, l.member.cluster, "read offsets of group "+group, func(ctx context.Context) (Offsets, error) {
-		committed := Offsets{}
-		return committed, l.member.use(func(c *kafka.Consumer) error {
-			admin, err := kafka.NewAdminClientFromConsumer(c)
-			if err != nil {
-				return err
-			}
-			result, err := admin.ListConsumerGroupOffsets(ctx, request, requestTimeout)
-			for _, g := range result.ConsumerGroupsTopicPartitions {
-				for _, tp := range g.Partitions {
-					committed[partitionOf(tp)] = max(0, int64(tp.Offset))
-				}
-			}
-			return err
-		})
-	})
-}
-
 // Share joins a consumer group that shares out a topic's partitions, and calls
 // hold with each lease that this replica gets. hold must return soon after its
 // context ends; the partitions move on only then. Share itself reads no records.
@@ -104,7 +82,7 @@ func (c *Cluster) Share(ctx context.Context, group, topic string, hold func(cont
 	if err != nil {
 		return err
 	}
-	m := &membership{cluster: c, group: group, topic: topic, consumer: consumer, release: func() {}}
+	m := &membership{group: group, topic: topic, consumer: consumer, release: func() {}}
 	defer m.leave()
 	settled := false
 	err = consumer.Subscribe(topic, func(_ *kafka.Consumer, event kafka.Event) error {
@@ -138,7 +116,6 @@ func (c *Cluster) Share(ctx context.Context, group, topic string, hold func(cont
 }
 
 type membership struct {
-	cluster      *Cluster
 	group, topic string
 	// release ends the current lease and waits for its holder.
 	release func()

@@ -48,7 +48,7 @@ func (l *Log) follow(ctx context.Context, position Offsets, apply func(Record)) 
 	}
 	defer r.Close()
 	for ctx.Err() == nil {
-		batch, err := r.Poll(time.Second, Limit{Records: 1000, Bytes: 4 << 20})
+		batch, err := r.Poll(ctx, IdleWait, Limit{Records: 1000, Bytes: 4 << 20})
 		if err != nil {
 			return err
 		}

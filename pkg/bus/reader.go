@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -14,6 +15,12 @@ import (
 // ErrOffsetGone says that a reader's position is not in its topic: the records
 // there have expired, or the topic was cut short or made again.
 var ErrOffsetGone = errors.New("the position is no longer in the topic")
+
+const (
+	// IdleWait suits a Poll whose caller has nothing else to do. Each wait that ends without a record costs processor time.
+	IdleWait  = time.Second
+	briefWait = 100 * time.Millisecond
+)
 
 // Limit bounds a batch.
 type Limit struct{ Records, Bytes int }
@@ -25,6 +32,8 @@ type Reader struct {
 	fetchWaitMillis int
 	position        Offsets
 	batch           []Record
+	// waiting counts a long wait in the client.
+	waiting sync.WaitGroup
 	// askAgain is set while a transaction marker may still follow the last record.
 	askAgain   bool
 	lastRecord time.Time
@@ -93,7 +102,12 @@ func (r *Reader) Add(from Offsets) error {
 }
 
 // Close releases the reader, without waiting for the broker.
-func (r *Reader) Close() { go r.consumer.Close() }
+func (r *Reader) Close() {
+	go func() {
+		r.waiting.Wait()
+		_ = r.consumer.Close() // it is in no group, and so has nothing to lose
+	}()
+}
 
 // Position returns, for each partition, the offset after all that Poll has
 // returned. It moves over transaction markers and compacted records.
@@ -102,7 +116,7 @@ func (r *Reader) Position() Offsets { return maps.Clone(r.position) }
 // Poll waits up to wait for a record, then takes what has already arrived, up
 // to the limit. The next call reuses the slice, but never the records' bytes.
 // The position can move when no record is returned.
-func (r *Reader) Poll(wait time.Duration, limit Limit) ([]Record, error) {
+func (r *Reader) Poll(ctx context.Context, wait time.Duration, limit Limit) ([]Record, error) {
 	clear(r.batch)
 	r.batch = r.batch[:0]
 	if r.askAgain {
@@ -110,8 +124,12 @@ func (r *Reader) Poll(wait time.Duration, limit Limit) ([]Record, error) {
 	} else if time.Since(r.lastRecord) > time.Second {
 		r.batch = nil // a quiet reader holds no memory
 	}
-	for size, millis := 0, int(wait.Milliseconds()); len(r.batch) < limit.Records && size < limit.Bytes; millis = 0 {
-		switch event := r.consumer.Poll(millis).(type) {
+	for size := 0; len(r.batch) < limit.Records && size < limit.Bytes; wait = 0 {
+		next, err := r.next(ctx, wait)
+		if err != nil {
+			return nil, err
+		}
+		switch event := next.(type) {
 		case *kafka.Message:
 			if event.TopicPartition.Error != nil {
 				return nil, fmt.Errorf("read %s: %w", *event.TopicPartition.Topic, event.TopicPartition.Error)
@@ -129,6 +147,21 @@ func (r *Reader) Poll(wait time.Duration, limit Limit) ([]Record, error) {
 		}
 	}
 	return r.batch, r.settle()
+}
+
+// next returns the client's next event, or nil. The client cannot be interrupted, so a long wait is left behind when ctx ends.
+func (r *Reader) next(ctx context.Context, wait time.Duration) (kafka.Event, error) {
+	if wait <= briefWait {
+		return r.consumer.Poll(int(wait.Milliseconds())), nil
+	}
+	arrived := make(chan kafka.Event, 1)
+	r.waiting.Go(func() { arrived <- r.consumer.Poll(int(wait.Milliseconds())) })
+	select {
+	case event := <-arrived:
+		return event, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // settle asks the client for its position, which has passed the markers that it swallowed.
@@ -182,7 +215,7 @@ func (c *Cluster) ReadToEnd(ctx context.Context, from Offsets, each func([]Recor
 			}
 			checked = time.Now()
 		}
-		batch, err := r.Poll(100*time.Millisecond, Limit{Records: 10_000, Bytes: 4 << 20})
+		batch, err := r.Poll(ctx, briefWait, Limit{Records: 10_000, Bytes: 4 << 20})
 		if err != nil {
 			return nil, err
 		}

@@ -66,7 +66,7 @@ func (s *session) read(ctx context.Context, position bus.Offsets) error {
 		if err := s.backlog.drained.Until(ctx, func() bool { return s.backlog.bytes.Load() < backlogBytes }); err != nil {
 			return err
 		}
-		records, err := reader.Poll(100*time.Millisecond, pollLimit)
+		records, err := reader.Poll(ctx, bus.IdleWait, pollLimit)
 		if errors.Is(err, bus.ErrOffsetGone) {
 			return &reload{s.ledger.Round, offsetGone}
 		} else if err != nil {

@@ -47,7 +47,7 @@ func (c *Coordinator) Tail(request *api.TailRequest, stream api.ControlService_T
 	}
 	decoder := format.NewDecoder(topic.Topic, c.Registry)
 	for sent := uint32(0); ctx.Err() == nil && (!request.ToEnd || reader.Position().Behind(ends) > 0); {
-		batch, err := reader.Poll(100*time.Millisecond, bus.Limit{Records: 1000, Bytes: 1 << 20})
+		batch, err := reader.Poll(ctx, 100*time.Millisecond, bus.Limit{Records: 1000, Bytes: 1 << 20})
 		if err != nil {
 			return err
 		}

@@ -74,7 +74,7 @@ func (w *worker) rest() error {
 // patience returns how long to wait for records. A stage at rest does not hurry.
 func (a *activity) patience(wait time.Duration) time.Duration {
 	if wait > 0 && a.committedAt.IsZero() {
-		return max(wait, idleWait)
+		return bus.IdleWait
 	}
 	return wait
 }

@@ -70,7 +70,7 @@ func (p *pacer) ask(ctx context.Context) (room int64) {
 func (p *pacer) roomOf(ctx context.Context, pipeline *spec.Pipeline, sink spec.Sink) int64 {
 	cluster, topic := p.task.Cluster, pipeline.Topic(sink.From)
 	partitions := bus.Start(topic.Name, bus.TopicInfo{Partitions: topic.Partitions}.All()...)
-	offsets, err := p.task.Lease.OffsetsOf(ctx, pipeline.Group(cluster.Prefix, sink.Unit()), partitions)
+	offsets, err := cluster.GroupOffsets(ctx, pipeline.Group(cluster.Prefix, sink.Unit()), partitions)
 	if err != nil {
 		return leastWindow
 	}

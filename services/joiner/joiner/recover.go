@@ -95,7 +95,7 @@ func (w *worker) read(ctx context.Context, reader *bus.Reader, wait time.Duratio
 		return false, err
 	}
 	was := reader.Position()
-	batch, err := reader.Poll(w.activity.patience(wait), batchLimit())
+	batch, err := reader.Poll(ctx, w.activity.patience(wait), batchLimit())
 	if err != nil {
 		return false, err
 	}

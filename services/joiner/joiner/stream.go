@@ -42,7 +42,7 @@ func (w *worker) runStream(ctx context.Context, consumed bus.Offsets) error {
 	}
 	defer reader.Close()
 	for pending, wait := true, idleWait; ; pending = false {
-		batch, err := reader.Poll(wait, batchLimit())
+		batch, err := reader.Poll(ctx, wait, batchLimit())
 		if errors.Is(err, bus.ErrOffsetGone) {
 			return nil // the next worker finds out what is gone
 		}

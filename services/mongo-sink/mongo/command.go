@@ -20,10 +20,14 @@ type verb struct {
 }
 
 var (
-	insert  = verb{"insert", "documents", func(dst []byte, c *sink.Change) []byte { return append(dst, c.Row...) }}
-	replace = verb{"update", "updates", func(dst []byte, c *sink.Change) []byte { return appendUpsert(dst, c.ID, c.Row) }}
-	mark    = verb{"update", "updates", func(dst []byte, c *sink.Change) []byte { return appendUpsert(dst, c.ID, emptyDocument) }}
-	remove  = verb{"delete", "deletes", func(dst []byte, c *sink.Change) []byte {
+	insert    = verb{"insert", "documents", func(dst []byte, c *sink.Change) []byte { return append(dst, c.Row...) }}
+	replace   = verb{"update", "updates", func(dst []byte, c *sink.Change) []byte { return appendUpsert(dst, c.ID, c.Row) }}
+	overwrite = verb{"update", "updates", func(dst []byte, c *sink.Change) []byte {
+		start, dst := beginStatement(dst, c.ID)
+		return endDocument(bsoncore.AppendDocumentElement(dst, "u", c.Row), start)
+	}}
+	mark   = verb{"update", "updates", func(dst []byte, c *sink.Change) []byte { return appendUpsert(dst, c.ID, emptyDocument) }}
+	remove = verb{"delete", "deletes", func(dst []byte, c *sink.Change) []byte {
 		start, dst := beginStatement(dst, c.ID)
 		return endDocument(bsoncore.AppendInt32Element(dst, "limit", 1), start)
 	}}
@@ -59,8 +63,14 @@ func (v verb) build(dst []byte, collection string, changes []*sink.Change) (_ []
 	return endDocument(endDocument(dst, list), start), n
 }
 
-// send applies a verb to the changes, and returns the positions of those that an upsert added.
-func (w *writer) send(ctx context.Context, collection string, v verb, changes []*sink.Change) (added []int, err error) {
+// outcome counts the changes that found or made their document, and has the positions of those that an upsert added.
+type outcome struct {
+	matched int
+	added   []int
+}
+
+// send applies a verb to the changes.
+func (w *writer) send(ctx context.Context, collection string, v verb, changes []*sink.Change) (result outcome, err error) {
 	for done := 0; done < len(changes); {
 		command, n := v.build(w.command[:0], collection, changes[done:])
 		if cap(command) <= commandBytes/2 {
@@ -68,18 +78,19 @@ func (w *writer) send(ctx context.Context, collection string, v verb, changes []
 		}
 		reply, err := w.db.RunCommand(ctx, bson.Raw(command)).Raw()
 		if err != nil {
-			return nil, blame(err, changes[done:done+n])
+			return result, blame(err, changes[done:done+n])
 		}
+		result.matched += int(reply.Lookup("n").AsInt64())
 		if list, ok := reply.Lookup("upserted").ArrayOK(); ok {
 			upserts, err := bsoncore.Array(list).Values()
 			if err != nil {
-				return nil, err
+				return result, err
 			}
 			for _, upsert := range upserts {
-				added = append(added, done+int(upsert.Document().Lookup("index").AsInt64()))
+				result.added = append(result.added, done+int(upsert.Document().Lookup("index").AsInt64()))
 			}
 		}
 		done += n
 	}
-	return added, nil
+	return result, nil
 }

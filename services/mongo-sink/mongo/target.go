@@ -7,6 +7,7 @@ package mongo
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -15,6 +16,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+	"golang.org/x/sync/semaphore"
 
 	"braid/pkg/mongodb"
 	"braid/pkg/row"
@@ -44,6 +46,8 @@ type target struct {
 	db, admin   *mongo.Database
 	documents   *mongo.Collection
 	checkpoints *mongo.Collection
+	// large admits the transactions of largeBatch changes.
+	large *semaphore.Weighted
 }
 
 func open(url string, s spec.Sink, _ sink.Input) (sink.Target, error) {
@@ -59,6 +63,7 @@ func open(url string, s spec.Sink, _ sink.Input) (sink.Target, error) {
 	return &target{
 		sink: s, hosts: hosts, client: client, db: db, admin: client.Database("admin"),
 		documents: db.Collection(s.Collection), checkpoints: db.Collection(checkpointsName),
+		large: semaphore.NewWeighted(int64(max(2, runtime.NumCPU()))),
 	}, nil
 }
 

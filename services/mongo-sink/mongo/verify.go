@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"braid/pkg/mongodb"
@@ -35,7 +36,7 @@ func (t *target) Fetch(ctx context.Context, ids [][]byte, each func(id, row []by
 
 func (t *target) find(ctx context.Context, filter any, each func(id, row []byte) error) error {
 	const what = "read documents back"
-	cursor, err := t.documents.Find(ctx, filter)
+	cursor, err := t.documents.Find(ctx, filter, options.Find().SetBatchSize(10_000))
 	if err != nil {
 		return t.explain(what, err)
 	}

@@ -12,8 +12,12 @@ import (
 	"braid/pkg/sink"
 )
 
-// leastInserts is the smallest batch for which inserting saves more than a wrong guess costs.
-const leastInserts = 16
+const (
+	// leastGuess is the smallest batch for which guessing whether documents are new saves more than a wrong guess costs.
+	leastGuess = 16
+	// Batches of largeBatch changes take turns. With more of them than it has cores, MongoDB spins on their shared pages.
+	largeBatch = 1000
+)
 
 var (
 	// errRehearsed aborts a transaction that only looks for rejects.
@@ -30,7 +34,9 @@ type writer struct {
 	// inserting is set while documents turn out to be new. An insert is several
 	// times faster than a replace, and a wrong guess only aborts the transaction.
 	inserting bool
-	command   []byte
+	// overwriting is set while none do. A replace that need not insert takes a shorter path in the server.
+	overwriting bool
+	command     []byte
 }
 
 func (w *writer) Close() { endSession(w.session) }
@@ -56,6 +62,12 @@ func (w *writer) fenced(ctx context.Context, next *sink.Checkpoint, f func(conte
 
 func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Checkpoint) (rejects []sink.Reject, err error) {
 	const tries = 5
+	if len(changes) >= largeBatch {
+		if err := w.large.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer w.large.Release(1)
+	}
 	for range tries {
 		if rejects, err = w.apply(ctx, changes, next); !errors.Is(err, errCleared) {
 			break
@@ -66,11 +78,15 @@ func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 
 func (w *writer) apply(ctx context.Context, changes []*sink.Change, next sink.Checkpoint) ([]sink.Reject, error) {
 	puts, deletes := sink.With(changes, sink.Put), sink.With(changes, sink.Delete)
-	var added []int
+	var done outcome
+	guess := len(puts) >= leastGuess
 	try := func(deletes []*sink.Change, put verb) (*refusal, error) {
 		err := w.fenced(ctx, &next, func(ctx context.Context) (err error) {
 			if _, err = w.send(ctx, w.sink.Collection, remove, deletes); err == nil {
-				added, err = w.send(ctx, w.sink.Collection, put, puts)
+				done, err = w.send(ctx, w.sink.Collection, put, puts)
+			}
+			if err == nil && done.matched < len(puts) { // some were new after all
+				done, err = w.send(ctx, w.sink.Collection, replace, puts)
 			}
 			if err == nil && w.ledger.Sweeping {
 				_, err = w.send(ctx, marksName(w.ledger.Round), mark, slices.Concat(puts, sink.With(changes, sink.Keep)))
@@ -82,14 +98,18 @@ func (w *writer) apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 		}
 		return nil, w.explain("write documents", err)
 	}
-	if w.inserting && len(puts) >= leastInserts {
+	if w.inserting && guess {
 		if refused, err := try(deletes, insert); refused == nil {
 			return nil, err
 		}
 	}
-	refused, err := try(deletes, replace)
-	if len(puts) >= leastInserts {
-		w.inserting = len(added) == len(puts)
+	put := replace
+	if w.overwriting && guess {
+		put = overwrite
+	}
+	refused, err := try(deletes, put)
+	if guess {
+		w.inserting, w.overwriting = len(done.added) == len(puts), len(done.added) == 0
 	}
 	if refused != nil && refused.Code == codeDuplicateKey && len(puts) > 1 {
 		// With all their old versions gone first, the order of the batch's documents cannot matter.
@@ -164,12 +184,12 @@ func (w *writer) Sweep(ctx context.Context, ids [][]byte, next sink.Checkpoint) 
 	}
 	var unmarked []*sink.Change
 	err := w.fenced(ctx, &next, func(ctx context.Context) error {
-		added, err := w.send(ctx, marksName(w.ledger.Round), mark, candidates)
+		marked, err := w.send(ctx, marksName(w.ledger.Round), mark, candidates)
 		if err != nil {
 			return err
 		}
 		unmarked = unmarked[:0]
-		for _, i := range added {
+		for _, i := range marked.added {
 			unmarked = append(unmarked, candidates[i])
 		}
 		_, err = w.send(ctx, w.sink.Collection, remove, unmarked)
