@@ -3,6 +3,7 @@
 #
 #   docker compose up -d
 #   docker compose run --rm braid status orders
+#   docker compose --profile movies up -d    # also what examples/movies needs
 #
 # Starting it accepts the licence terms of SQL Server's Developer edition.
 name: braid
@@ -65,7 +66,7 @@ services:
     hostname: capture-postgres
     environment:
       <<: *settings
-      BRAID_SECRET_STORE_URL: postgres://postgres:${DB_PASSWORD:-Braid-demo-1}@postgres:5432/central_store
+      BRAID_SECRET_STORE_URL: &store-url postgres://postgres:${DB_PASSWORD:-Braid-demo-1}@postgres:5432/central_store
     volumes: ["secrets:/secrets:ro", "capture-postgres:/data"]
 
   joiner:
@@ -81,8 +82,50 @@ services:
     hostname: mongo-sink
     environment:
       <<: *settings
-      BRAID_SECRET_MONGO_URL: mongodb://mongo:27017/?replicaSet=rs0
+      BRAID_SECRET_MONGO_URL: &mongo-url mongodb://mongo:27017/?replicaSet=rs0
     volumes: ["secrets:/secrets:ro"]
+
+  # These start with a profile: their own name, or that of an example.
+
+  capture-mongo:
+    <<: *service
+    profiles: [capture-mongo, quotes]
+    build: {<<: *build, target: capture-mongo}
+    hostname: capture-mongo
+    environment:
+      <<: *settings
+      BRAID_SECRET_MONGO_URL: *mongo-url
+    volumes: ["secrets:/secrets:ro"]
+
+  capture-mysql:
+    <<: *service
+    profiles: [capture-mysql, movies]
+    build: {<<: *build, target: capture-mysql}
+    hostname: capture-mysql
+    environment:
+      <<: *settings
+      BRAID_SECRET_MYSQL_URL: &mysql-url mysql://root:${DB_PASSWORD:-Braid-demo-1}@mysql:3306/demo?ssl-mode=REQUIRED
+    volumes: ["secrets:/secrets:ro"]
+
+  sql-sink:
+    <<: *service
+    profiles: [sql-sink, quotes, visits]
+    build: {<<: *build, target: sql-sink}
+    hostname: sql-sink
+    environment:
+      <<: *settings
+      BRAID_SECRET_STORE_URL: *store-url
+      BRAID_SECRET_MYSQL_URL: *mysql-url
+      BRAID_SECRET_STARROCKS_URL: starrocks://root@starrocks:9030/demo?ssl-mode=DISABLED&load-via=starrocks:8040&replication-num=1
+    volumes: ["secrets:/secrets:ro"]
+
+  file-sink:
+    <<: *service
+    profiles: [file-sink, logs]
+    build: {<<: *build, target: file-sink}
+    hostname: file-sink
+    environment: *settings
+    volumes: ["secrets:/secrets:ro", "files:/files"]
 
   braid:
     <<: *cli
@@ -132,7 +175,8 @@ services:
   # The servers, in their makers' images.
 
   kafka:
-    image: apache/kafka:4.3.1
+    # From 4.3, a lone broker can lose the end of a transaction when it restarts.
+    image: apache/kafka:4.2.2
     restart: unless-stopped
     environment:
       CLUSTER_ID: YnJhaWQtY29tcG9zZS0wMQ
@@ -199,6 +243,29 @@ services:
       <<: *health
       test: [CMD, mongosh, --quiet, /scripts/mongo-health.js]
 
+  mysql:
+    image: mysql:9.6.0
+    profiles: [capture-mysql, movies]
+    restart: unless-stopped
+    command: [mysqld, --gtid-mode=ON, --enforce-gtid-consistency=ON, --binlog-row-metadata=FULL]
+    environment:
+      MYSQL_ROOT_PASSWORD: ${DB_PASSWORD:-Braid-demo-1}
+      MYSQL_DATABASE: demo
+    ports: ["127.0.0.1:${MYSQL_PORT:-3306}:3306"]
+    volumes: ["mysql:/var/lib/mysql"]
+    healthcheck:
+      <<: *health
+      test: [CMD, mysqladmin, ping, -h, 127.0.0.1]
+
+  starrocks:
+    image: starrocks/allin1-ubuntu:4.1.4
+    profiles: [visits]
+    restart: unless-stopped
+    ports: ["127.0.0.1:${STARROCKS_PORT:-9030}:9030"]
+    healthcheck:
+      <<: *health
+      test: mysql -h 127.0.0.1 -P 9030 -u root -e "CREATE DATABASE IF NOT EXISTS demo; SHOW BACKENDS" | grep -qw true
+
   jaeger:
     image: cr.jaegertracing.io/jaegertracing/jaeger:2.20.0
     restart: unless-stopped
@@ -213,6 +280,8 @@ volumes:
   mssql:
   postgres:
   mongo:
+  mysql:
+  files:
   capture-mssql:
   capture-postgres:
   joiner:

@@ -58,3 +58,32 @@ ENV BRAID_LISTEN=0.0.0.0:7404
 EXPOSE 7404
 HEALTHCHECK --interval=5s --start-period=60s CMD ["/usr/local/bin/mongo-sink", "health"]
 ENTRYPOINT ["/usr/local/bin/mongo-sink"]
+
+FROM service AS capture-mongo
+COPY --from=build /out/capture-mongo /usr/local/bin/
+ENV BRAID_LISTEN=0.0.0.0:7405
+EXPOSE 7405
+HEALTHCHECK --interval=5s --start-period=60s CMD ["/usr/local/bin/capture-mongo", "health"]
+ENTRYPOINT ["/usr/local/bin/capture-mongo"]
+
+FROM service AS capture-mysql
+COPY --from=build /out/capture-mysql /usr/local/bin/
+ENV BRAID_LISTEN=0.0.0.0:7406
+EXPOSE 7406
+HEALTHCHECK --interval=5s --start-period=60s CMD ["/usr/local/bin/capture-mysql", "health"]
+ENTRYPOINT ["/usr/local/bin/capture-mysql"]
+
+FROM service AS sql-sink
+COPY --from=build /out/sql-sink /usr/local/bin/
+ENV BRAID_LISTEN=0.0.0.0:7407
+EXPOSE 7407
+HEALTHCHECK --interval=5s --start-period=60s CMD ["/usr/local/bin/sql-sink", "health"]
+ENTRYPOINT ["/usr/local/bin/sql-sink"]
+
+FROM service AS file-sink
+COPY --from=build /out/file-sink /usr/local/bin/
+COPY --from=build --chown=65532:65532 /out/data /files
+ENV BRAID_LISTEN=0.0.0.0:7408 BRAID_FILE_ROOT=/files
+EXPOSE 7408
+HEALTHCHECK --interval=5s --start-period=60s CMD ["/usr/local/bin/file-sink", "health"]
+ENTRYPOINT ["/usr/local/bin/file-sink"]

@@ -9,9 +9,10 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 cd "$root"
 tools=$(test/stack/tools/install.sh)
 project=braid-test
-services=(control capture-mssql capture-postgres joiner mongo-sink)
+services=(control capture-mssql capture-postgres joiner mongo-sink capture-mongo capture-mysql sql-sink file-sink)
+export COMPOSE_PROFILES=quotes,movies,logs
 export DB_PASSWORD=Test-$$-password
-unset CONTROL_PORT REGISTRY_PORT KAFKA_PORT MSSQL_PORT POSTGRES_PORT MONGO_PORT JAEGER_PORT
+unset CONTROL_PORT REGISTRY_PORT KAFKA_PORT MSSQL_PORT POSTGRES_PORT MONGO_PORT MYSQL_PORT JAEGER_PORT
 
 step() { echo "== $*"; }
 fail() {
@@ -35,7 +36,7 @@ stand-ins)
 	;;
 real)
 	on_host() { "$@"; }
-	compose() { docker compose --project-name "$project" "$@"; }
+	compose() { command docker compose --project-name "$project" "$@"; }
 	start_engine() { quietly docker info; }
 	stop_engine() { :; }
 	;;
@@ -60,11 +61,12 @@ braid() { compose --progress quiet run --rm --no-TTY braid "$@"; }
 token() { compose --progress quiet run --rm --no-TTY secrets cat /secrets/token; }
 grpc() { on_host "$tools/bin/grpcurl" -plaintext -max-time 30 "$@"; }
 crm() { quietly on_host "$tools/bin/sqlcmd" -C -b -S 127.0.0.1,1433 -U sa -P "$DB_PASSWORD" -d crm -Q "$1"; }
-store() { quietly on_host "$tools/bin/psql" "postgres://postgres:$DB_PASSWORD@127.0.0.1:5432/central_store" -c "$1"; }
+psql() { on_host "$tools/bin/psql" "postgres://postgres:$DB_PASSWORD@127.0.0.1:5432/central_store" "$@"; }
+store() { quietly psql -c "$1"; }
+mongo() { on_host "$tools/bin/$1" --quiet --uri 'mongodb://127.0.0.1:27017/?directConnection=true' "${@:2}"; }
 # orders prints the ids of the documents that match a filter.
 orders() {
-	on_host "$tools/bin/mongoexport" --quiet --uri 'mongodb://127.0.0.1:27017/?directConnection=true' -d ordersdb -c orders \
-		--query "$1" --sort '{"_id": 1}' --type csv --fields _id --noHeaderLine | paste -sd' '
+	mongo mongoexport -d ordersdb -c orders --query "$1" --sort '{"_id": 1}' --type csv --fields _id --noHeaderLine | paste -sd' '
 }
 traced() { on_host curl -fsS --noproxy '*' http://127.0.0.1:16686/api/v3/services; }
 all_traced() { for service in capture-mssql joiner mongo-sink; do traced | grep "\"$service\"" || return; done; }
@@ -79,7 +81,7 @@ start_engine
 
 step "Building the images"
 quietly compose build control # alone first, so that the others find its compile step cached
-quietly compose --profile cli build
+COMPOSE_PROFILES+=,cli quietly compose build
 for service in "${services[@]}" braid; do
 	read -r user size < <(docker image inspect --format '{{.Config.User}} {{.Size}}' "$project-$service")
 	expect "user of $service" "$user" 65532:65532
@@ -101,11 +103,32 @@ expect "deleted order" "$(orders '{"_id": 2}')" ""
 retry all_traced || fail "Jaeger lacks a service's traces. It has: $(traced)"
 on_host "$tools/bin/kcat" -b 127.0.0.1:9092 -L | grep orders.store.public.products >/dev/null || fail "Kafka does not list the products topic to the host."
 
-step "Calling control with grpcurl from the host"
+step "Running the README's grpcurl line on the host"
 token=$(token)
-status_call=(-d '{"name": "orders"}' 127.0.0.1:7400 braid.v1.ControlService/GetStatus)
-grpc -H "authorization: Bearer $token" "${status_call[@]}" | grep RUNNING >/dev/null || fail "The pipeline is not RUNNING."
-[[ $(grpc "${status_call[@]}" 2>&1) == *Unauthenticated* ]] || fail "A call without the token was not refused."
+(
+	docker() { compose "${@:2}"; }
+	grpcurl() { on_host "$tools/bin/grpcurl" "$@"; }
+	eval "$(grep '^grpcurl ' README.md)"
+) | grep RUNNING >/dev/null || fail "It does not say that the pipeline is RUNNING."
+[[ $(grpc -d '{"name": "orders"}' 127.0.0.1:7400 braid.v1.ControlService/GetStatus 2>&1) == *Unauthenticated* ]] ||
+	fail "A call without the token was not refused."
+
+step "Running the examples of the profiles"
+quietly mongo mongoimport -d quotesdb -c quotes examples/quotes/quotes.json
+quietly psql -f examples/logs/logs.sql
+mysql() { MYSQL_PWD=$DB_PASSWORD on_host "$tools/bin/mysql" -h 127.0.0.1 -u root --default-character-set=utf8mb4 demo "$@"; }
+retry mysql -e 'SELECT 1' || fail "MySQL does not answer."
+quietly mysql <examples/movies/movies.sql
+quietly compose exec kafka /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092 --create --topic ratings
+quietly on_host "$tools/bin/kcat" -b 127.0.0.1:9092 -P -t ratings -l examples/movies/ratings.jsonl
+for example in quotes logs movies; do
+	quietly braid apply -f $example/pipeline.yaml
+	quietly braid wait $example --timeout 3m
+done
+expect "quotes" "$(psql -Atc 'SELECT count(*) FROM from_mongo')" 3
+expect "rated movies" "$(mongo mongoexport -d moviesdb -c movie_ratings | wc -l)" 4
+quietly compose cp file-sink:/files/logs "$work"
+expect "log lines" "$(cat "$work"/logs/lines/*/*.jsonl | wc -l)" 750
 
 # SQL Server is left running, because its stand-in keeps nothing on disk.
 step "Replacing the containers: the volumes keep the key, the token and the data"

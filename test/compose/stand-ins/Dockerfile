@@ -1,4 +1,4 @@
-# One image that stands in for those of Kafka, SQL Server, PostgreSQL, MongoDB and Jaeger.
+# One image that stands in for those of Kafka, SQL Server, PostgreSQL, MongoDB, MySQL and Jaeger.
 FROM braid-stand-in/debian
 ARG TOOLS
 ARG COMPOSE_TOOLS

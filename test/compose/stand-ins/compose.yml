@@ -19,6 +19,10 @@ services:
   capture-postgres: *bases
   joiner: *bases
   mongo-sink: *bases
+  capture-mongo: *bases
+  capture-mysql: *bases
+  sql-sink: *bases
+  file-sink: *bases
   braid: *bases
   apply: *bases
   secrets: *stand-in
@@ -28,4 +32,5 @@ services:
   mssql: {<<: *stand-in, command: [mssql]}
   postgres: *stand-in
   mongo: *stand-in
+  mysql: *stand-in
   jaeger: {<<: *stand-in, command: [jaeger]}

@@ -24,6 +24,14 @@ postgres)
 	fi
 	exec "${as_nobody[@]}" "$@"
 	;;
+mysqld)
+	options=(--user=root --datadir=/var/lib/mysql --socket=/tmp/mysql.sock)
+	if [ ! -e /var/lib/mysql/mysql.ibd ]; then
+		printf '%s;\n' "CREATE USER root IDENTIFIED BY '$MYSQL_ROOT_PASSWORD'" "GRANT ALL ON *.* TO root" "CREATE DATABASE $MYSQL_DATABASE" >/tmp/init.sql
+		mysqld "${options[@]}" --initialize --init-file=/tmp/init.sql
+	fi
+	exec "$@" "${options[@]}"
+	;;
 mssql)
 	exec mssql-sim -listen 0.0.0.0:1433 -password "$MSSQL_SA_PASSWORD" -scan-interval 1s
 	;;
