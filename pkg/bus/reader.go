@@ -33,7 +33,7 @@ type Reader struct {
 	position        Offsets
 	batch           []Record
 	// waiting counts a long wait in the client.
-	waiting sync.WaitGroup
+	waiting *sync.WaitGroup
 	// askAgain is set while a transaction marker may still follow the last record.
 	askAgain   bool
 	lastRecord time.Time
@@ -88,7 +88,7 @@ func (r *Reader) connect() error {
 	if r.consumer != nil {
 		r.Close()
 	}
-	r.consumer = consumer
+	r.consumer, r.waiting = consumer, new(sync.WaitGroup)
 	return nil
 }
 
@@ -103,9 +103,10 @@ func (r *Reader) Add(from Offsets) error {
 
 // Close releases the reader, without waiting for the broker.
 func (r *Reader) Close() {
+	consumer, waiting := r.consumer, r.waiting
 	go func() {
-		r.waiting.Wait()
-		_ = r.consumer.Close() // it is in no group, and so has nothing to lose
+		waiting.Wait()
+		_ = consumer.Close() // it is in no group, and so has nothing to lose
 	}()
 }
 
