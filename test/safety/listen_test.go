@@ -29,7 +29,7 @@ func everywhere(address string) string {
 
 func TestNothingListensBeyondLoopbackUnguarded(t *testing.T) {
 	d := servers(t).Deploy(harness.Only())
-	for _, service := range stack.Basic {
+	for _, service := range stack.Services {
 		r := d.NewReplica(service)
 		expect(t, r.Run([]string{"BRAID_LISTEN=" + everywhere(r.Addr)}), 1, "config.exposed", "BRAID_LISTEN", "BRAID_TOKEN")
 	}
