@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os/exec"
 	"slices"
@@ -165,6 +166,34 @@ func TestMongoFencing(t *testing.T) {
 	must(t, target.Store(ctx, &ledger, next))
 	_, err = other.Apply(ctx, put(7, "stale"), its)
 	fenced("a batch under an old ledger", err)
+}
+
+// The writer guesses from its last batch whether documents are new.
+func TestMongoWrongGuessesLoseNothing(t *testing.T) {
+	t.Parallel()
+	s, ctx := mongoStore{harness.Mongo(t), t}, t.Context()
+	target, err := mongosink.Driver.Open(s.URL, s.Sink(), sink.Input{})
+	must(t, err)
+	defer target.Close()
+	must(t, target.Prepare(ctx))
+	ledger := sink.Ledger{Version: 1, Revision: "a", Round: "r", Basis: sink.Basis{Partitions: 1}}
+	must(t, target.Store(ctx, nil, ledger))
+	writer, checkpoint, err := target.Claim(ctx, ledger, sink.Checkpoint{})
+	must(t, err)
+	defer writer.Close()
+	codec, want := target.NewCodec(people.Key), map[int]string{}
+	for batch, first := range []int{0, 0, 0, 1, 1, 100, 200, 199} {
+		var changes []*sink.Change
+		for id := first; id < first+40; id++ {
+			want[id] = fmt.Sprint("batch ", batch)
+			c := &sink.Change{ID: codec.ID(nil, idKey(id))}
+			c.Row, _ = codec.Compile(people.Columns)(nil, c.ID, row.Row{text(want[id])})
+			changes = append(changes, c)
+		}
+		if rejects, err := writer.Apply(ctx, changes, checkpoint); err != nil || len(rejects) > 0 || !maps.Equal(s.People(), want) {
+			t.Fatalf("batch %d left %v, with %d rejects: %v", batch, s.People(), len(rejects), err)
+		}
+	}
 }
 
 func TestMongoOutage(t *testing.T) {
