@@ -130,10 +130,21 @@ func (t Table) String() string {
 	return t.Schema + "." + t.Name
 }
 
+// KSQL is the dialect of a view whose SQL is ksqlDB's: the declarations of what it reads, and then its query.
+const KSQL = "ksql"
+
 // View is a query that is kept current in a topic.
 type View struct {
 	Name string `json:"name"`
 	SQL  string `json:"sql"`
+	// Dialect is empty for PostgreSQL's.
+	Dialect string `json:"dialect,omitempty"`
+	// Reads are the topics that a ksql view declares. It reads them as declared, whoever writes them.
+	Reads []Topic `json:"reads,omitempty"`
+	// Keeps names those of them that Braid writes as streams and the view reads as tables. Their records must not expire.
+	Keeps []string `json:"keeps,omitempty"`
+	// Start has, by a topic's id and then by partition, where to start reading a stream, if not at its oldest record.
+	Start map[string]map[int32]int64 `json:"start,omitempty"`
 	// Stages are those of the view's plan. The last one writes the view's topic.
 	Stages []Stage `json:"stages"`
 	// Broken says why the SQL no longer fits the tables. Such a view stands still.
@@ -142,6 +153,22 @@ type View struct {
 
 // Topic returns the topic that holds the view.
 func (v View) Topic() Topic { return v.Stages[len(v.Stages)-1].Output }
+
+// Declared returns a topic as the view declares it, if it does.
+func (v View) Declared(name string) (Topic, bool) {
+	if i := slices.IndexFunc(v.Reads, func(t Topic) bool { return t.Name == name }); i >= 0 {
+		return v.Reads[i], true
+	}
+	return Topic{}, false
+}
+
+// Input returns a topic as one of the pipeline's views reads it.
+func (p *Pipeline) Input(v View, name string) Topic {
+	if t, declared := v.Declared(name); declared {
+		return t
+	}
+	return p.Topic(name)
+}
 
 // Stage is one stage of a view's plan.
 type Stage struct {

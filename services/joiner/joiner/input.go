@@ -40,11 +40,11 @@ type projection struct {
 
 func (w *worker) newInputs() {
 	for i, name := range w.spec().Inputs {
-		topic := w.task.Pipeline.Topic(name)
+		topic := w.task.Pipeline.Input(w.view, name)
 		decoder := format.NewDecoder(topic.Topic, w.task.Registry)
 		decoder.Only(w.stage.Inputs[i].Columns)
 		w.inputs = append(w.inputs, &input{
-			Input: &w.stage.Inputs[i], number: i, topic: topic, info: w.task.Topics[name], oneShard: !w.task.Pipeline.Topic(w.spec().Inputs[0]).Sharded(),
+			Input: &w.stage.Inputs[i], number: i, topic: topic, info: w.task.Topics[name], oneShard: !w.task.Pipeline.Input(w.view, w.spec().Inputs[0]).Sharded(),
 			decoder: decoder, shapes: map[*format.Shape]projection{},
 		})
 	}

@@ -15,7 +15,7 @@ type router func(key row.Row) int32
 
 // routerOf returns the router of one of the view's stages.
 func (w *worker) routerOf(ctx context.Context, index int) (router, error) {
-	root := w.task.Pipeline.Topic(w.view.Stages[index].Inputs[0])
+	root := w.task.Pipeline.Input(w.view, w.view.Stages[index].Inputs[0])
 	if !root.Sharded() || root.Stream {
 		return func(row.Row) int32 { return 0 }, nil
 	}

@@ -162,6 +162,8 @@ func (w *worker) resume(ctx context.Context, consumed bus.Offsets) error {
 			root.offsets[p.ID], expired = max(start, offset), expired+max(0, start-offset)
 		} else if found || ends[p] > 0 && load.TopicID == w.outputInfo.ID && load.RootID == root.info.ID {
 			unknown++
+		} else {
+			root.offsets[p.ID] = max(start, w.view.Start[root.info.ID][p.ID])
 		}
 	}
 	var stop *problem.Error

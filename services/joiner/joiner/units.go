@@ -26,7 +26,7 @@ func (Engine) Units(p *spec.Pipeline) []stage.Unit {
 		config := []any{view}
 		for _, s := range view.Stages {
 			for _, name := range s.Inputs {
-				config = append(config, p.Topic(name))
+				config = append(config, p.Input(view, name))
 			}
 		}
 		for i, s := range view.Stages {
@@ -34,7 +34,7 @@ func (Engine) Units(p *spec.Pipeline) []stage.Unit {
 				Unit: view.Unit(i), Config: config, Writes: []bus.Topic{stage.TopicOf(s.Output)}, Reads: s.Inputs,
 				NewWorker: func(task *stage.Task) stage.Worker { return newWorker(task, view, i) },
 			}
-			if root := p.Topic(s.Inputs[0]); root.Sharded() {
+			if root := p.Input(view, s.Inputs[0]); root.Sharded() {
 				unit.Shared = root.Name
 			}
 			units = append(units, unit)

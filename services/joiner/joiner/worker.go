@@ -74,6 +74,13 @@ func (w *worker) Run(ctx context.Context) (err error) {
 	if err := w.checkForeignTables(); err != nil {
 		return err
 	}
+	for _, topic := range w.view.Keeps {
+		if slices.Contains(w.spec().Inputs, topic) {
+			if err := w.task.Cluster.KeepRecords(ctx, topic); err != nil {
+				return err
+			}
+		}
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(w.rebuild, cancel)()
