@@ -117,14 +117,10 @@ func (c *client) Register(ctx context.Context, subject, schema string) (int, err
 	if id, ok := c.ids.Load(registration{subject, schema}); ok {
 		return id.(int), nil
 	}
-	var reply schemaReply
-	post := func() error {
-		return c.call(ctx, http.MethodPost, subjectPath(subject)+"/versions", map[string]string{"schema": schema}, &reply)
-	}
-	err := post()
+	id, err := c.post(ctx, subject, schema)
 	if refusal(err).Status() == http.StatusConflict {
 		if err = c.call(ctx, http.MethodPut, "/config/"+url.PathEscape(subject), map[string]Level{"compatibility": noChecks}, new(any)); err == nil {
-			err = post()
+			id, err = c.post(ctx, subject, schema)
 		}
 	}
 	switch status := refusal(err).Status(); {
@@ -133,11 +129,22 @@ func (c *client) Register(ctx context.Context, subject, schema string) (int, err
 			WithFix("check BRAID_REGISTRY_URL, and let its user write this subject and set its compatibility level")
 	case err != nil:
 		return 0, err
-	case reply.ID <= 0:
-		return 0, fmt.Errorf("%s gave subject %s no schema id", c.base, subject)
 	}
-	c.ids.Store(registration{subject, schema}, reply.ID)
-	return reply.ID, nil
+	c.ids.Store(registration{subject, schema}, id)
+	return id, nil
+}
+
+func (c *client) Add(ctx context.Context, subject string, schema *Schema) (int, error) {
+	return c.post(ctx, subject, schema.text)
+}
+
+func (c *client) post(ctx context.Context, subject, schema string) (int, error) {
+	var reply schemaReply
+	err := c.call(ctx, http.MethodPost, subjectPath(subject)+"/versions", map[string]string{"schema": schema}, &reply)
+	if err == nil && reply.ID <= 0 {
+		err = fmt.Errorf("%s gave subject %s no schema id", c.base, subject)
+	}
+	return reply.ID, err
 }
 
 func (c *client) Schema(ctx context.Context, id int) (string, error) {

@@ -18,6 +18,8 @@ import (
 // Registry is what services need of either kind. It is safe for concurrent use.
 type Registry interface {
 	format.Catalog
+	// Add is Register for users' schemas, which the subject's compatibility level must allow.
+	Add(ctx context.Context, subject string, schema *Schema) (int, error)
 	// Forget deletes the subjects of a topic that no longer exists.
 	Forget(ctx context.Context, topic string) error
 	Close()

@@ -72,20 +72,53 @@ func (l Level) Conflicts(schema *Schema, versions []Version) []string {
 		versions = versions[max(len(versions)-1, 0):]
 	}
 	conflicts := []string{}
+	if l == noChecks {
+		return conflicts
+	}
+	next := anyPrecision(schema.parsed)
 	for _, v := range versions {
-		if l == noChecks {
-			break
-		}
 		old, err := avro.Parse(v.Schema)
 		if err != nil {
 			return append(conflicts, fmt.Sprintf("version %d cannot be parsed: %v", v.Version, err))
 		}
-		if err := avro.CheckCompatibility(old, schema.parsed); err != nil && direction != "FORWARD" {
+		old = anyPrecision(old)
+		if err := avro.CheckCompatibility(old, next); err != nil && direction != "FORWARD" {
 			conflicts = append(conflicts, fmt.Sprintf("the new schema cannot read data written with version %d: %v", v.Version, err))
 		}
-		if err := avro.CheckCompatibility(schema.parsed, old); err != nil && direction != "BACKWARD" {
+		if err := avro.CheckCompatibility(next, old); err != nil && direction != "BACKWARD" {
 			conflicts = append(conflicts, fmt.Sprintf("version %d cannot read data written with the new schema: %v", v.Version, err))
 		}
 	}
 	return conflicts
+}
+
+// anyPrecision gives all decimals in bytes one precision. Confluent's registry lets that change,
+// and no value is misread for it. It lets the scale change too, which misreads every value.
+func anyPrecision(schema *avro.Schema) *avro.Schema {
+	const ample = 1 << 16
+	changed := false
+	var visit func(*avro.SchemaNode)
+	visit = func(n *avro.SchemaNode) {
+		if n == nil {
+			return
+		}
+		if n.Type == "bytes" && n.Precision > 0 {
+			n.Precision, changed = ample, true
+		}
+		visit(n.Items)
+		visit(n.Values)
+		for i := range n.Fields {
+			visit(&n.Fields[i].Type)
+		}
+		for i := range n.Branches {
+			visit(&n.Branches[i])
+		}
+	}
+	root := schema.Root()
+	if visit(root); changed {
+		if relaxed, err := root.Schema(); err == nil {
+			return relaxed
+		}
+	}
+	return schema
 }

@@ -22,6 +22,9 @@ type Version struct {
 	deleted bool
 }
 
+// Deleted reports whether the version was deleted softly.
+func (v Version) Deleted() bool { return v.deleted }
+
 type subject struct {
 	versions []Version
 	level    Level

@@ -117,6 +117,9 @@ func TestANewerFormatStopsAllButKnownSchemas(t *testing.T) {
 
 func TestLevels(t *testing.T) {
 	const x, optionalX = `{"name":"x","type":"int"}`, `{"name":"x","type":"int","default":0}`
+	decimal := func(precision, scale int) string {
+		return fmt.Sprintf(`{"name":"x","type":["null",{"type":"bytes","logicalType":"decimal","precision":%d,"scale":%d}]}`, precision, scale)
+	}
 	for _, c := range []struct {
 		history  []string
 		next     string
@@ -129,6 +132,8 @@ func TestLevels(t *testing.T) {
 		{[]string{x}, `{"name":"x","type":"string"}`, "[NONE]"},
 		{[]string{"", optionalX}, x, "[NONE BACKWARD FORWARD FORWARD_TRANSITIVE FULL]"},
 		{[]string{x, optionalX}, "", "[NONE BACKWARD BACKWARD_TRANSITIVE FORWARD FULL]"},
+		{[]string{decimal(10, 2)}, decimal(12, 2), fmt.Sprint(levels)},
+		{[]string{decimal(10, 2)}, decimal(10, 3), "[NONE]"},
 	} {
 		var versions []Version
 		for _, fields := range c.history {

@@ -8,19 +8,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"braid/pkg/registry"
+	"braid/services/control/jsonhttp"
 )
 
-const (
-	mostBodyBytes = 2 << 20
-	timeout       = 20 * time.Second
-)
+const mostBodyBytes = 2 << 20
 
 // call answers one request with a value to send as JSON.
 type call func(r request) (any, error)
@@ -30,58 +26,42 @@ type request struct {
 	store *registry.Store
 }
 
-// New returns the API's handler.
+// New returns the API's handler. Serializers ask it for /associations, and name subjects after topics when that is not found.
 func New(store *registry.Store) http.Handler {
-	mux := http.NewServeMux()
-	methods := map[string][]string{}
+	api := jsonhttp.API{Routes: map[string]jsonhttp.Call{}, MediaType: registry.MediaType, MostBodyBytes: mostBodyBytes, Refusal: refusal}
 	for pattern, c := range routes {
-		method, path, _ := strings.Cut(pattern, " ")
-		methods[path] = append(methods[path], method)
-		mux.Handle(pattern, serve(store, c))
+		api.Routes[pattern] = func(r *http.Request) (any, error) { return c(request{r, store}) }
 	}
-	for path, allowed := range methods {
-		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Allow", strings.Join(allowed, ", "))
-			refuse(w, httpError(http.StatusMethodNotAllowed))
-		})
-	}
-	// Serializers ask for /associations, and name subjects after topics when that is not found.
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { refuse(w, httpError(http.StatusNotFound)) })
-	return mux
+	return api.Handler()
 }
 
-func httpError(status int) error {
-	return registry.Errorf(registry.Code(status), "HTTP %d %s", status, http.StatusText(status))
-}
-
-func serve(store *registry.Store, c call) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), timeout)
-		defer cancel()
-		r.Body = http.MaxBytesReader(w, r.Body, mostBodyBytes)
-		reply, err := c(request{r.WithContext(ctx), store})
-		if err != nil {
-			refuse(w, err)
-			return
-		}
-		send(w, http.StatusOK, reply)
+func refusal(err error) *registry.Error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return registry.Errorf(registry.TimedOut, "%v", err)
 	}
+	return registry.Errorf(registry.StoreFailed, "%v", err)
 }
 
-func refuse(w http.ResponseWriter, err error) {
-	e, ok := errors.AsType[*registry.Error](err)
-	if !ok {
-		if e = registry.Errorf(registry.StoreFailed, "%v", err); errors.Is(err, context.DeadlineExceeded) {
-			e.Code = registry.TimedOut
+// errRules refuses what clients would take to be in force, such as a rule that encrypts a field.
+var errRules = registry.Errorf(registry.NotPermitted, "This registry does not keep rule sets: leave them out, or use a registry that does")
+
+// ruleSet is a set of rules that clients apply to records.
+type ruleSet map[string][]json.RawMessage
+
+func (s ruleSet) hasRules() bool {
+	for _, rules := range s {
+		if len(rules) > 0 {
+			return true
 		}
 	}
-	send(w, e.Status(), e)
+	return false
 }
 
-func send(w http.ResponseWriter, status int, reply any) {
-	w.Header().Set("Content-Type", registry.MediaType)
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(reply) // fails only if the client has gone
+// submission is a schema in a request's body.
+type submission struct {
+	*registry.Schema
+	// id is the one that the client wants it to have, if that is above zero.
+	id int
 }
 
 // reading makes a call of a function of the registry's current state.
@@ -96,12 +76,14 @@ func reading(answer func(request, *registry.State) (any, error)) call {
 }
 
 // withSchema reads the schema in the request's body before anything waits on the store.
-func withSchema(next func(*registry.Schema) call) call {
+func withSchema(next func(submission) call) call {
 	return func(r request) (any, error) {
 		var body struct {
 			Schema     string            `json:"schema"`
 			Type       string            `json:"schemaType"`
 			References []json.RawMessage `json:"references"`
+			Rules      ruleSet           `json:"ruleSet"`
+			ID         int               `json:"id"`
 		}
 		switch err := r.decode(&body); {
 		case err != nil:
@@ -112,27 +94,27 @@ func withSchema(next func(*registry.Schema) call) call {
 			return nil, registry.Errorf(registry.InvalidSchema, "This registry keeps only AVRO schemas")
 		case len(body.References) > 0:
 			return nil, registry.Errorf(registry.InvalidSchema, "This registry does not keep references: define the named types in the schema itself")
+		case body.Rules.hasRules():
+			return nil, errRules
 		}
 		schema, err := registry.ParseSchema(body.Schema)
 		if err != nil {
 			return nil, err
 		}
-		return next(schema)(r)
+		return next(submission{schema, body.ID})(r)
 	}
 }
 
 // decode refuses the content types that a web page can send to another site unasked.
 func (r request) decode(body any) error {
-	if kind, _, _ := strings.Cut(strings.ToLower(r.Header.Get("Content-Type")), ";"); !strings.HasSuffix(kind, "json") && kind != "application/octet-stream" {
+	if kind := jsonhttp.MediaType(r.Header.Get("Content-Type")); !strings.HasSuffix(kind, "json") && kind != "application/octet-stream" {
 		return registry.Errorf(http.StatusUnsupportedMediaType, "Send the body with Content-Type: %s", registry.MediaType)
 	}
-	text, err := io.ReadAll(r.Body)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return registry.Errorf(http.StatusRequestEntityTooLarge, "The body is larger than %d bytes", mostBodyBytes)
-	} else if err == nil {
-		err = json.Unmarshal(text, body)
-	}
+	text, err := jsonhttp.Body(r.Request)
 	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(text, body); err != nil {
 		return registry.Errorf(http.StatusBadRequest, "The body is not the JSON object that this call takes: %v", err)
 	}
 	return nil

@@ -131,11 +131,17 @@ func subjectsByID(r request, s *registry.State) (any, error) {
 }
 
 func listSubjects(r request, s *registry.State) (any, error) {
-	return page(r, slices.DeleteFunc(s.Subjects(r.flag("deleted")), func(name string) bool { return !r.listed(name) })), nil
+	only := r.flag("deletedOnly")
+	return page(r, slices.DeleteFunc(s.Subjects(only || r.flag("deleted")), func(name string) bool {
+		_, err := s.Versions(name, false)
+		return !r.listed(name) || only && err == nil
+	})), nil
 }
 
 func listVersions(r request, s *registry.State) (any, error) {
-	versions, err := s.Versions(r.subject(), r.flag("deleted"))
+	only := r.flag("deletedOnly")
+	versions, err := s.Versions(r.subject(), only || r.flag("deleted"))
+	versions = slices.DeleteFunc(versions, func(v registry.Version) bool { return only && !v.Deleted() })
 	return page(r, registry.Numbers(versions)), err
 }
 
@@ -154,22 +160,31 @@ func referencedBy(r request, s *registry.State) (any, error) {
 	return []int{}, err
 }
 
-func lookUp(schema *registry.Schema) call {
+func lookUp(given submission) call {
 	return reading(func(r request, s *registry.State) (any, error) {
-		v, err := s.Lookup(r.subject(), schema, r.flag("deleted"))
+		v, err := s.Lookup(r.subject(), given.Schema, r.flag("deleted"))
 		return replyOf(v), err
 	})
 }
 
-func register(schema *registry.Schema) call {
+func register(given submission) call {
+	if given.id > 0 {
+		// Records that carry that id would be misread if the schema got another.
+		return reading(func(r request, s *registry.State) (any, error) {
+			if v, _ := s.Lookup(r.subject(), given.Schema, false); v.ID != given.id {
+				return nil, registry.Errorf(registry.NotPermitted, "This registry cannot import a schema under a chosen id: leave out \"id\", or keep the registry that gave it")
+			}
+			return object{"id": given.id}, nil
+		})
+	}
 	return func(r request) (any, error) {
-		id, err := r.store.Add(r.Context(), r.subject(), schema)
+		id, err := r.store.Add(r.Context(), r.subject(), given.Schema)
 		return object{"id": id}, err
 	}
 }
 
 // check compares a schema with one version, or as registering it would.
-func check(schema *registry.Schema) call {
+func check(given submission) call {
 	return reading(func(r request, s *registry.State) (any, error) {
 		versions, _ := s.Versions(r.subject(), false)
 		if r.PathValue("version") != "" {
@@ -184,7 +199,7 @@ func check(schema *registry.Schema) call {
 				return nil, err
 			}
 		}
-		conflicts := s.Level(r.subject()).Conflicts(schema, versions)
+		conflicts := s.Level(r.subject()).Conflicts(given.Schema, versions)
 		return object{"is_compatible": len(conflicts) == 0, "messages": conflicts}, nil
 	})
 }
@@ -210,10 +225,14 @@ func getLevel(r request, s *registry.State) (any, error) {
 
 func setLevel(r request) (any, error) {
 	var body struct {
-		Compatibility string `json:"compatibility"`
+		Compatibility string  `json:"compatibility"`
+		Default       ruleSet `json:"defaultRuleSet"`
+		Override      ruleSet `json:"overrideRuleSet"`
 	}
 	if err := r.decode(&body); err != nil {
 		return nil, err
+	} else if body.Default.hasRules() || body.Override.hasRules() {
+		return nil, errRules
 	}
 	level, err := registry.ParseLevel(body.Compatibility)
 	if err != nil {
