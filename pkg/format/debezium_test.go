@@ -58,6 +58,26 @@ func TestWireForms(t *testing.T) {
 	})
 }
 
+func TestZonedTimestampsArePaddedButInKeys(t *testing.T) {
+	for _, c := range []struct {
+		digits           int
+		text, key, value string
+	}{
+		{6, "12:00:00.5+00", "12:00:00.5Z", "12:00:00.500000Z"},
+		{3, "12:00:00+00", "12:00:00Z", "12:00:00.000Z"},
+		{0, "12:00:00+00", "12:00:00Z", "12:00:00Z"},
+	} {
+		topic := orders(format.JSON)
+		columns := []row.Column{{Name: "at", Type: row.Type{Kind: row.TimestampTZ, Precision: c.digits}}}
+		topic.Schema, topic.Envelope = row.Schema{Key: columns, Columns: columns}, false
+		e, r := must(format.NewEncoder(ctx, topic, nil))(t).Fork(), rowOf(t, columns, "2024-02-29 "+c.text)
+		got := string(must(e.Key(nil, r))(t)) + string(must(e.Row(nil, r))(t))
+		if got != `{"at":"2024-02-29T`+c.key+`"}{"at":"2024-02-29T`+c.value+`"}` {
+			t.Errorf("%s with %d digits gave %s", c.text, c.digits, got)
+		}
+	}
+}
+
 func TestOnlyRareRecordsUseTheWideSchema(t *testing.T) {
 	registry := &formattest.Registry{}
 	topic := orders(format.Avro)

@@ -6,17 +6,11 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-faster/jx"
-
-	"braid/pkg/problem"
 	"braid/pkg/row"
 )
 
 // mostCached bounds the schemas that a Decoder keeps.
 const mostCached = 1024
-
-// unavailable is what Debezium writes for a large value that an update left unchanged.
-const unavailable = "__debezium_unavailable_value"
 
 var (
 	errNoKey      = errors.New("the record has no key")
@@ -185,25 +179,11 @@ func (d *Decoder) Value(ctx context.Context, dst row.Row, value []byte) (*Shape,
 		return nil, dst, err
 	}
 	if d.topic.Foreign {
-		if err := d.checkForeign(shape, e.After[len(dst):]); err != nil {
+		if err := d.settleForeign(shape, e.After[len(dst):]); err != nil {
 			return nil, dst, err
 		}
 	}
 	return shape, e.After, nil
-}
-
-// checkForeign refuses values that fit their schema but are not what the row holds.
-func (d *Decoder) checkForeign(shape *Shape, r row.Row) error {
-	for i, v := range r {
-		switch c := &shape.Columns[i]; {
-		case v.Str() == unavailable:
-			return problem.New("format.unavailable_value", "topic %s: Debezium left out the unchanged value of column %q", d.topic.Name, c.Name).
-				WithFix("set REPLICA IDENTITY FULL on the table, or have Debezium reselect the column")
-		case v.Kind() == row.JSON && d.topic.Value == Avro && !jx.Valid([]byte(v.Str())):
-			return d.topic.undecodable(valuePart, inColumn(c.Name, errNotJSON))
-		}
-	}
-	return nil
 }
 
 // Event reads a whole record, more slowly than Value. A tombstone gives nil

@@ -112,9 +112,9 @@ func (e *Encoder) Fork() *Encoder {
 func (s side) fork() side {
 	switch w := s.syntax.(type) {
 	case *avroWriter:
-		s.syntax = &avroWriter{speller{upperUUID: w.upperUUID}}
+		s.syntax = &avroWriter{speller{spelling: w.spelling}}
 	case *jsonWriter:
-		s.syntax = &jsonWriter{speller{upperUUID: w.upperUUID}}
+		s.syntax = &jsonWriter{speller{spelling: w.spelling}}
 	}
 	s.layouts = slices.Clone(s.layouts)
 	return s
@@ -148,7 +148,7 @@ func (e *Encoder) newSide(ctx context.Context, r Registry, p part, columns []row
 	if !wellFormed(&row.Type{Kind: row.Object, Fields: columns}, 0) {
 		return s, t.unencodable(p, fmt.Errorf("a column has no type, or %w", errTooDeep))
 	}
-	spelling := speller{upperUUID: t.Origin.Connector == sqlServer}
+	spelling := speller{spelling: spelling{upperUUID: t.Origin.Connector == sqlServer, padded: t.Origin.Connector == postgres && p == valuePart}}
 	root := func(wide bool) *node {
 		d, namespace := dialect{t.encoding(p), wide}, avroNamespace(t.Name)
 		if p == keyPart {

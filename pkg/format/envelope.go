@@ -45,6 +45,9 @@ const sourceWidth = 14
 func sourceOf(o Origin, encoding Encoding) *node {
 	name := "io.debezium.connector." + avroName(o.connector()) + ".Source"
 	n := dialect{}.record(name, slices.Concat(commonSource, connectorSource[o.Connector]))
+	if encoding != Avro { // there it would give every subject a new version
+		n.version = 1
+	}
 	var sample change
 	sample.set(&o, &Event{})
 	for i, c := range commonSource {

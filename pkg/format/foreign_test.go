@@ -117,6 +117,38 @@ func TestDebeziumJSON(t *testing.T) {
 	wantProblem(t, err, "format.unavailable_value", `"body"`)
 }
 
+func TestDebeziumsStandIns(t *testing.T) {
+	read := func(typ row.Type, value string) (row.Row, error) {
+		topic := format.Topic{Name: "t", Value: format.JSON, Foreign: true, Envelope: true}
+		topic.Schema.Columns = []row.Column{{Name: "c", Type: typ}}
+		_, r, err := format.NewDecoder(topic, nil).Value(ctx, nil, []byte(`{"after":{"c":`+value+`},"op":"u"}`))
+		return r, err
+	}
+	const text = "__debezium_unavailable_value"
+	numbers := strings.ReplaceAll(fmt.Sprint([]byte(text)), " ", ",")
+	for kind, value := range map[row.Kind]string{
+		row.Text: `["` + text + `"]`, row.UUID: `["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`,
+		row.Int16: numbers, row.Int64: numbers, row.Float64: numbers, row.Decimal: numbers, row.Date: numbers, row.Time: numbers, row.Timestamp: numbers,
+	} {
+		_, err := read(row.ArrayOf(row.Of(kind)), value)
+		wantProblem(t, err, "format.unavailable_value", `"c"`)
+		must(read(row.ArrayOf(row.Of(kind)), "[null]"))(t)
+	}
+	must(read(row.ArrayOf(row.Of(row.Int32)), strings.Replace(numbers, "101]", "102]", 1)))(t)
+	for _, c := range []struct {
+		kind        row.Kind
+		value, want string
+	}{
+		{row.Timestamp, "9223372036854775807", "infinity"},
+		{row.Timestamp, "-9223372036854775808", "-infinity"},
+		{row.Timestamp, "9223372036825200000", "infinity"},
+		{row.Date, "2146033979", "infinity"},
+		{row.Date, "-2147472692", "-infinity"},
+	} {
+		sameRow(t, must(read(row.Of(c.kind), c.value))(t), row.Row{parse(t, row.Of(c.kind), c.want)})
+	}
+}
+
 // produce writes a record as another program would.
 func produce(t failer, r format.Registry, subject, schema, datum string) []byte {
 	t.Helper()

@@ -15,6 +15,7 @@ import (
 )
 
 // Debezium's counts of milliseconds or microseconds for the infinite timestamps.
+// Its recent releases write the ends of a long instead.
 const (
 	debeziumInfinity    = 9223372036825200000
 	debeziumNegInfinity = -9223372036832400000
@@ -79,10 +80,10 @@ func (n *node) fromLong(i int64) (row.Value, bool) {
 	case row.Time:
 		return row.NewInt(k, i*n.unit), i >= 0 && i <= nanosPerDay/n.unit
 	case row.Timestamp, row.TimestampTZ:
-		switch i {
-		case debeziumInfinity:
+		switch { // in nanoseconds, the ends of a long are ordinary times
+		case i == debeziumInfinity || i == math.MaxInt64 && n.unit > 1:
 			return row.NewInstant(k, row.Infinity, 0), true
-		case debeziumNegInfinity:
+		case i == debeziumNegInfinity || i == math.MinInt64 && n.unit > 1:
 			return row.NewInstant(k, row.NegInfinity, 0), true
 		}
 		seconds, rest := row.FloorDiv(i, 1e9/n.unit)
@@ -97,8 +98,15 @@ func (n *node) fromLong(i int64) (row.Value, bool) {
 // speller makes the strings and bytes that stand for values, in a buffer that each call reuses.
 type speller struct {
 	buf []byte
-	// upperUUID is set for SQL Server, whose UUIDs Debezium writes in capitals.
+	spelling
+}
+
+// spelling is what differs between Debezium's connectors.
+type spelling struct {
+	// upperUUID is set for SQL Server, whose UUIDs it writes in capitals.
 	upperUUID bool
+	// padded gives a zoned timestamp all its type's digits, as it does for PostgreSQL. Keys, whose bytes are settled, are not padded.
+	padded bool
 }
 
 // toString gives v as n's string, if that holds it exactly.
@@ -114,8 +122,10 @@ func (s *speller) toString(n *node, v row.Value) (string, bool) {
 		s.buf = appendUUID(s.buf[:0], v.Str(), s.upperUUID)
 	case k == row.Interval:
 		s.buf = appendISOInterval(s.buf[:0], v)
+	case s.padded:
+		s.buf = appendISOTime(s.buf[:0], v, n.typ.Precision)
 	default:
-		s.buf = appendISOTime(s.buf[:0], v)
+		s.buf = appendISOTime(s.buf[:0], v, 0)
 	}
 	return row.Borrow(s.buf), true
 }
@@ -151,8 +161,9 @@ func appendUUID(dst []byte, id string, upper bool) []byte {
 }
 
 // appendISOTime writes a zoned time or timestamp in ISO 8601, or in its text
-// form if it is infinite or its year does not have four digits.
-func appendISOTime(dst []byte, v row.Value) []byte {
+// form if it is infinite or its year does not have four digits. A timestamp's
+// fraction gets at least so many digits.
+func appendISOTime(dst []byte, v row.Value, digits int) []byte {
 	var offset int
 	if v.Kind() == row.TimeTZ {
 		nanos, seconds := v.TimeTZ()
@@ -164,8 +175,15 @@ func appendISOTime(dst []byte, v row.Value) []byte {
 		if seconds += int64(offset); v.IsInfinite() || seconds < year1 || seconds >= year10000 {
 			return row.AppendText(dst, v)
 		}
+		point := len(dst) + len(time.DateTime)
 		dst = time.Unix(seconds, int64(nanos)).UTC().AppendFormat(dst, time.RFC3339Nano)
 		dst = dst[:len(dst)-len("Z")]
+		if len(dst) == point && digits > 0 {
+			dst = append(dst, '.')
+		}
+		for digits > 0 && len(dst) <= point+digits {
+			dst = append(dst, '0')
+		}
 	}
 	if offset == 0 {
 		return append(dst, 'Z')
