@@ -16,6 +16,8 @@ FUZZTIME ?= 10s
 # 'make chaos' injects this many faults, which the seed decides.
 SEED ?= 1
 FAULTS ?= 300
+# The folder of ksqlDB's query tests that 'make ksql-cases' runs.
+CASES ?= ../shared/data/ksql-cases
 # 'make test-compose IMAGES=real' uses your Docker engine and the makers' images.
 IMAGES ?= stand-ins
 
@@ -26,7 +28,7 @@ packages = ./... ./test/...
 bench = bin/stack run go test -vet=off ./test/bench -run '^$$' -benchtime 1x -timeout 0 -bench
 recorded = -results "$(abspath $(RESULTS))"
 
-.PHONY: help prerequisites build ready demo up down clean test test-compose bench bench-peers bench-wide bench-connectors bench-report fuzz chaos chaos-memory lint generate
+.PHONY: help prerequisites build ready demo up down clean test test-compose bench bench-peers bench-wide bench-connectors bench-report fuzz ksql-cases chaos chaos-memory lint generate
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 18
@@ -75,6 +77,9 @@ chaos-memory: ready ## Watch memory through a huge transaction and a ten-minute 
 
 fuzz: prerequisites ## Fuzz each parser and decoder
 	test/fuzz.sh '$(FUZZTIME)' '$(FUZZ)'
+
+ksql-cases: prerequisites ## Run a folder of ksqlDB's query tests: CASES=DIR
+	@go run ./test/ksqlcases "$(CASES)"
 
 lint: prerequisites ## Check the Go and protobuf files
 	$(with_tools) buf lint

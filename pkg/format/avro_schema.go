@@ -48,7 +48,7 @@ func (defined avroPrinter) describe(n *node) any {
 	case wireRecord:
 		return defined.record(n)
 	}
-	t := avroType{Type: avroNames[n.wire], Version: n.version, Parameters: n.parameters(), ConnectName: n.name}
+	t := avroType{Type: avroNames[n.wire], Version: n.version, Parameters: n.parameters(), ConnectName: n.name, LogicalType: connectTimes[n.name]}
 	switch {
 	case n.wire == wireArray:
 		t.Items = defined.describe(n.elem)

@@ -31,9 +31,9 @@ func convert(from, to *row.Type, v row.Value) (row.Value, bool) {
 	case k == row.Null:
 		return v, true
 	case k == row.Array && to.Kind == row.Array:
-		return convertArray(from, to, v)
+		return convertArray(from, to, v, convert)
 	case k == row.Object && to.Kind == row.Object:
-		return convertObject(from, to, v)
+		return convertObject(from, to, v, row.Index, convert)
 	case k == row.Decimal && to.Kind == row.Decimal:
 		return fitDecimal(to, v)
 	case k == to.Kind:
@@ -60,7 +60,10 @@ func convert(from, to *row.Type, v row.Value) (row.Value, bool) {
 	return v, false
 }
 
-func convertArray(from, to *row.Type, v row.Value) (row.Value, bool) {
+// conversion is convert or coerce.
+type conversion func(from, to *row.Type, v row.Value) (row.Value, bool)
+
+func convertArray(from, to *row.Type, v row.Value, convert conversion) (row.Value, bool) {
 	var items []byte
 	for _, item := range v.Items() {
 		itemFrom, itemTo := from.Elem, to.Elem
@@ -77,12 +80,12 @@ func convertArray(from, to *row.Type, v row.Value) (row.Value, bool) {
 }
 
 // convertObject matches members by name. One that v lacks is NULL.
-func convertObject(from, to *row.Type, v row.Value) (row.Value, bool) {
+func convertObject(from, to *row.Type, v row.Value, find func([]row.Column, string) int, convert conversion) (row.Value, bool) {
 	members := make(row.Row, len(to.Fields))
 	for i, item := range v.Items() {
 		at := i
 		if name := from.Fields[i].Name; i >= len(to.Fields) || to.Fields[i].Name != name {
-			at = row.Index(to.Fields, name)
+			at = find(to.Fields, name)
 		}
 		if at < 0 {
 			continue

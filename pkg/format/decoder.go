@@ -27,12 +27,14 @@ type reading struct {
 	shape *Shape
 	// key converts a key to the topic's types.
 	key *Projection
+	// message is set in place of root for Protobuf.
+	message *protoMessage
 }
 
 // newReading compiles root. A schema that is not a record stands for one column, named after the part.
 func newReading(t *Topic, p part, root *node) (r *reading, err error) {
-	r = &reading{root: root, shape: &Shape{foreign: t.Foreign}}
-	if root.natural().isObject() {
+	r = &reading{root: root, shape: &Shape{foreign: t.Foreign, ksql: t.KSQL}}
+	if root.natural().isObject() && !t.holdsBareObject(p) {
 		r.image = root.natural()
 	}
 	if p == valuePart && t.Envelope {
@@ -42,6 +44,8 @@ func newReading(t *Topic, p part, root *node) (r *reading, err error) {
 	}
 	if r.shape.Columns = []row.Column{{Name: string(p), Type: root.typ, NotNull: !root.nullable()}}; r.image != nil {
 		r.shape.Columns = r.image.typ.Fields
+	} else if t.bare(p) {
+		r.shape.Columns[0].Name = t.columns(p)[0].Name
 	}
 	if p == keyPart {
 		if r.key, err = projectKey(r.shape, t.Schema.Key); err != nil {
@@ -103,7 +107,7 @@ func NewDecoder(t Topic, r Registry) *Decoder {
 		topic: t, registry: r,
 		keys: schemas{part: keyPart}, value: schemas{part: valuePart},
 		shape: &Shape{Columns: t.Schema.Columns, foreign: t.Foreign}, source: sourceOf(t.Origin, Native),
-		json: jsonReader{foreign: t.Foreign},
+		json: jsonReader{foreign: t.Foreign, ksql: t.KSQL},
 	}
 }
 
@@ -137,8 +141,14 @@ func (d *Decoder) Key(ctx context.Context, dst row.Row, key []byte) (row.Row, er
 	switch {
 	case len(t.Schema.Key) == 0:
 		return dst, nil
+	case key == nil && t.KSQL:
+		return append(dst, make(row.Row, len(t.Schema.Key))...), nil
 	case key == nil:
 		err = errNoKey
+	case t.KSQL && t.Key != Avro && t.Key != JSON:
+		if r, d.scratch, err = d.readKSQL(ctx, &d.keys, d.scratch[:0], key); err != nil {
+			return dst, err
+		}
 	case t.Key == Avro:
 		if r, err = d.openAvro(ctx, &d.keys, key); err != nil {
 			return dst, err
@@ -226,7 +236,13 @@ func (d *Decoder) read(ctx context.Context, e *Event, value []byte, whole bool) 
 			e.After, err = readNative(e.After, t.Schema.Columns, value)
 		}
 	default:
-		return nil, t.unsupported(valuePart)
+		if !t.KSQL {
+			return nil, t.unsupported(valuePart)
+		}
+		if r, e.After, err = d.readKSQL(ctx, &d.value, e.After, value); err != nil {
+			return nil, err
+		}
+		shape = r.shape
 	}
 	if err == nil && !hasAfter && e.Op != Delete {
 		err = errNoAfter

@@ -101,6 +101,9 @@ func (d *Decoder) declared(s *schemas) *reading {
 	image := dialect{JSON, true}.record("", shape.Columns)
 	same, _ := Project(shape, shape.Columns)
 	s.declared = &reading{root: image, image: image, shape: shape, key: same}
+	if d.topic.bare(s.part) && (s.part == valuePart || !takesNoObject(shape.Columns[0].Type.Kind)) {
+		s.declared.root, s.declared.image = image.fields[0].node, nil
+	}
 	d.narrow(s.part, s.declared)
 	return s.declared
 }
@@ -115,7 +118,7 @@ func (d *Decoder) jsonKey(dst row.Row, r *reading) (_ row.Row, err error) {
 			return dst, err
 		}
 		// Taking it as NULL would make all such records one row.
-		if i := slices.Index(in.matches, absent); i >= 0 {
+		if i := slices.Index(in.matches, absent); i >= 0 && (!d.topic.KSQL || !slices.ContainsFunc(in.matches, func(m byte) bool { return m != absent })) {
 			err = fmt.Errorf("it has no member %q", r.image.fields[i].name)
 		}
 		return dst, in.end(err)

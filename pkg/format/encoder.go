@@ -43,6 +43,8 @@ type side struct {
 	syntax  syntax
 	// layouts are tried in order: Debezium's schema, then the wide one.
 	layouts []layout
+	// bare says that the one column stands alone, and that NULL in it is a null key or value.
+	bare bool
 }
 
 // Encoder writes the records of one topic. Its methods append to dst.
@@ -93,6 +95,8 @@ func NewKeyEncoder(ctx context.Context, t Topic, r Registry) (*Encoder, error) {
 	var err error
 	switch {
 	case len(t.Schema.Key) == 0:
+	case t.KSQL:
+		err = e.ksqlKey(ctx, r)
 	case t.Foreign && t.Key == Avro:
 		err = e.followKey(ctx, r)
 	default:
@@ -147,6 +151,9 @@ func (e *Encoder) newSide(ctx context.Context, r Registry, p part, columns []row
 	s := side{part: p, columns: columns}
 	if !wellFormed(&row.Type{Kind: row.Object, Fields: columns}, 0) {
 		return s, t.unencodable(p, fmt.Errorf("a column has no type, or %w", errTooDeep))
+	}
+	if t.KSQL {
+		return t.ksqlSide(ctx, r, p)
 	}
 	spelling := speller{spelling: spelling{upperUUID: t.Origin.Connector == sqlServer, padded: t.Origin.Connector == postgres && p == valuePart}}
 	root := func(wide bool) *node {
@@ -261,6 +268,9 @@ func (e *Encoder) filled(before row.Row) row.Row {
 func (e *Encoder) write(dst []byte, s *side, r row.Row, c *change) ([]byte, error) {
 	if (c == nil || r != nil) && len(r) != len(s.columns) || s.syntax == nil {
 		return dst, e.topic.unencodable(s.part, errWidth)
+	}
+	if s.bare && r[0].IsNull() {
+		return nil, nil
 	}
 	if dst == nil {
 		dst = []byte{} // a record of no bytes is not a tombstone

@@ -35,6 +35,8 @@ type jsonReader struct {
 	foreign bool
 	// nestedJSON says that a json column holds any value as it is, not its text in a string.
 	nestedJSON bool
+	// ksql takes the nearest double for any number, and drops a number's fraction for an integer.
+	ksql bool
 	// matches is a stack with one entry for each field of the objects being read.
 	matches []byte
 	// members is a stack of the values of nested objects.
@@ -223,7 +225,11 @@ func (r *jsonReader) fromLiteral(n *node, text string, token jx.Type) (row.Value
 		}
 		return r.fitted(n, v)
 	case k >= row.Int16 && k <= row.Float64:
-		return parseExactly(&n.typ, text)
+		v, err := parseExactly(&n.typ, text)
+		if err != nil && r.ksql {
+			return parseNearly(&n.typ, text)
+		}
+		return v, err
 	case k == row.Date || k == row.Time || k == row.Timestamp || k == row.TimestampTZ || k == row.Interval:
 		i, err := strconv.ParseInt(text, 10, 64)
 		if v, ok := n.fromLong(i); ok && err == nil {

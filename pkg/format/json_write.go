@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"encoding/base64"
 	"math"
 	"strconv"
@@ -20,6 +21,12 @@ func appendMember(dst []byte, n *node, i int) []byte {
 }
 
 func (w *jsonWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
+	if n.bare {
+		if out, ok := w.value(dst, n.fields[0].node, &r[0]); ok {
+			return out, allFit
+		}
+		return dst, 0
+	}
 	dst = append(dst, '{')
 	for i := range n.fields {
 		f, v, ok := &n.fields[i], &r[i], true
@@ -88,7 +95,11 @@ func (w *jsonWriter) value(dst []byte, n *node, v *row.Value) ([]byte, bool) {
 		i, ok := n.toLong(*v)
 		return strconv.AppendInt(dst, i, 10), ok
 	case wireFloat, wireDouble:
-		return row.AppendText(dst, *v), !math.IsNaN(v.Float()) && !math.IsInf(v.Float(), 0)
+		out := row.AppendText(dst, *v)
+		if n.point && !bytes.ContainsAny(out[len(dst):], ".e") {
+			out = append(out, ".0"...)
+		}
+		return out, !math.IsNaN(v.Float()) && !math.IsInf(v.Float(), 0)
 	case wireNumber:
 		return row.AppendText(dst, *v), isFinite(*v)
 	case wireString:

@@ -11,7 +11,8 @@ import (
 
 // Projection maps the rows of one Shape to the columns that a reader wants.
 type Projection struct {
-	steps []step
+	steps   []step
+	convert conversion
 }
 
 type step struct {
@@ -41,7 +42,10 @@ func (e *MissingColumnError) Unwrap() error {
 // otherwise in any case. Its only error is a *MissingColumnError, beside which
 // the Projection is still usable and gives NULL for those columns.
 func Project(shape *Shape, want []row.Column) (*Projection, error) {
-	p := &Projection{steps: make([]step, len(want))}
+	p := &Projection{steps: make([]step, len(want)), convert: convert}
+	if shape.ksql {
+		p.convert = coerce
+	}
 	var missing []string
 	for i, c := range want {
 		at := i
@@ -49,7 +53,7 @@ func Project(shape *Shape, want []row.Column) (*Projection, error) {
 			at = row.Index(shape.Columns, c.Name)
 		}
 		if at < 0 && shape.foreign {
-			at = slices.IndexFunc(shape.Columns, func(has row.Column) bool { return strings.EqualFold(has.Name, c.Name) })
+			at = indexInAnyCase(shape.Columns, c.Name)
 		}
 		if p.steps[i] = stepFrom(shape.Columns, at, c); at < 0 {
 			missing = append(missing, c.Name)
@@ -59,6 +63,14 @@ func Project(shape *Shape, want []row.Column) (*Projection, error) {
 		return p, &MissingColumnError{Columns: missing}
 	}
 	return p, nil
+}
+
+// indexInAnyCase is row.Index, but settles for a name in another letter case.
+func indexInAnyCase(columns []row.Column, name string) int {
+	if i := row.Index(columns, name); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(columns, func(c row.Column) bool { return strings.EqualFold(c.Name, name) })
 }
 
 func stepFrom(columns []row.Column, at int, to row.Column) step {
@@ -90,7 +102,7 @@ func (p *Projection) Apply(dst, src row.Row) (row.Row, error) {
 		}
 		if s.to != nil {
 			var ok bool
-			if v, ok = convert(&s.from.Type, &s.to.Type, v); !ok {
+			if v, ok = p.convert(&s.from.Type, &s.to.Type, v); !ok {
 				return dst, problem.New("format.inconvertible", "column %q: a value of type %s does not convert exactly to %s",
 					s.to.Name, s.from.Type, s.to.Type).
 					WithFix("apply the pipeline again if the column's type has changed, or declare a type that holds the value")

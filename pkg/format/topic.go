@@ -18,6 +18,15 @@ const (
 	Plain Encoding = "plain"
 	// Native is the row package's encoding, for topics that only Braid reads.
 	Native Encoding = "native"
+
+	// The rest are for KSQL topics alone, whose values may also be Plain.
+
+	// Delimited is one line of CSV.
+	Delimited Encoding = "delimited"
+	// Protobuf is in Confluent's framing: a zero byte, a schema id, the message's place in that schema, the body.
+	Protobuf Encoding = "protobuf"
+	// BareProtobuf is the body alone, with the columns as fields 1, 2 and so on.
+	BareProtobuf Encoding = "protobuf_nosr"
 )
 
 // Topic is all that is needed to write or read a topic's records.
@@ -32,6 +41,11 @@ type Topic struct {
 	Foreign bool `json:"foreign,omitempty"`
 	// Origin names the captured table, for the envelope's source block.
 	Origin Origin `json:"origin,omitzero"`
+	// KSQL says that records are as ksqlDB writes and reads them: a key of one column is
+	// bare, any key may be null, times have Connect's types, and values take their declared types more freely.
+	KSQL bool `json:"ksql,omitempty"`
+	// Options are those of a KSQL topic.
+	Options Options `json:"options,omitzero"`
 }
 
 // Origin names a captured table.
@@ -81,6 +95,7 @@ type Source struct {
 type Shape struct {
 	Columns []row.Column
 	foreign bool
+	ksql    bool
 }
 
 // NativeTopic returns a topic of t's rows in the Native encoding, in which services pass rows to each other.

@@ -53,6 +53,7 @@ type Engine struct {
 	backlog backlog
 	lookups lookups
 	draft   draft
+	nulls   plan.Renderer
 	notes   *store.Space
 	// groups has a space for each input, which is moved to the group in hand.
 	groups []*store.Space
@@ -84,7 +85,9 @@ func New(s *store.Store, stage *plan.Stage, shards []int32) (*Engine, error) {
 		e.groups = append(e.groups, s.Space(nil))
 	}
 	e.backlog.open(s)
-	e.draft.open(e)
+	if e.draft.open(e); stage.NewNullRenderer != nil {
+		e.nulls = stage.NewNullRenderer()
+	}
 	return e, s.Err()
 }
 
@@ -195,7 +198,11 @@ func (e *Engine) Restore(shard int32, key, value row.Row, shape uint64) {
 		return
 	}
 	var room [4]row.Value
-	p := e.touch(shard, appendRootKey(room[:0], e.stage, key), "")
+	root := appendRootKey(room[:0], e.stage, key)
+	p := e.touch(shard, root, "")
+	if e.stage.KeepsGroups && value != nil && !p.changed {
+		e.dirty.setRow(p, root, true) // once its members' tombstones are gone, only the output tells of an empty group
+	}
 	e.value = row.Append(e.value[:0], value...)
 	o := output{key: e.dirty.keep(key), hash: hashOf(e.value, shape)}
 	if value == nil {

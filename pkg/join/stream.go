@@ -1,6 +1,8 @@
 package join
 
 import (
+	"cmp"
+
 	"braid/pkg/plan"
 	"braid/pkg/row"
 )
@@ -45,6 +47,15 @@ func (e *Engine) Stream(shard int32, root row.Row, put func(key, value row.Row) 
 		e.store.Set([]byte(key), value)
 	}
 	return nil
+}
+
+// StreamNull is Stream for a record that has no value. put takes the key of each such record that follows from it.
+func (e *Engine) StreamNull(key row.Row, put func(key row.Row) error) (err error) {
+	if e.nulls == nil {
+		return nil
+	}
+	failure := e.nulls.Render(key, nil, func(key, _ row.Row) { err = cmp.Or(err, put(key)) })
+	return cmp.Or(failure, err)
 }
 
 func (e *Engine) foldKey(shard int32, key row.Row) []byte {

@@ -72,6 +72,11 @@ type Stage struct {
 	RootKey []int
 	// NewRenderer returns a renderer for use by one goroutine.
 	NewRenderer func() Renderer
+	// NewNullRenderer, if set in a Stream stage, renders the records that have no
+	// value, which are otherwise skipped. Its root is the key alone, and it emits only keys.
+	NewNullRenderer func() Renderer
+	// KeepsGroups says that a group goes on being rendered after it has lost its last member.
+	KeepsGroups bool
 	// Merge, in a Fold stage, returns the merger of two values with one key.
 	Merge func(old, added row.Row) (row.Row, error)
 }
@@ -109,7 +114,7 @@ type Input struct {
 	// GroupWidth is how many of a Members input's key columns are the group's
 	// key. With 0 there is one group, which is rendered even when it is empty.
 	// Otherwise an empty group is rendered when it has just lost its last
-	// member, and must then emit nothing.
+	// member, and must then emit nothing, unless the stage KeepsGroups.
 	GroupWidth int
 	// Continues makes a Members input update the Group of the input before it.
 	// Their members' identities must differ.

@@ -140,7 +140,11 @@ func (c *client) Add(ctx context.Context, subject string, schema *Schema) (int, 
 
 func (c *client) post(ctx context.Context, subject, schema string) (int, error) {
 	var reply schemaReply
-	err := c.call(ctx, http.MethodPost, subjectPath(subject)+"/versions", map[string]string{"schema": schema}, &reply)
+	body := map[string]string{"schema": schema}
+	if TypeOf(schema) == ProtobufType {
+		body["schemaType"] = ProtobufType
+	}
+	err := c.call(ctx, http.MethodPost, subjectPath(subject)+"/versions", body, &reply)
 	if err == nil && reply.ID <= 0 {
 		err = fmt.Errorf("%s gave subject %s no schema id", c.base, subject)
 	}
@@ -158,7 +162,8 @@ func (c *client) Schema(ctx context.Context, id int) (string, error) {
 		return "", unknownSchema(id)
 	case err != nil:
 		return "", err
-	case reply.Type != "" && reply.Type != "AVRO":
+	case reply.Type == ProtobufType:
+	case reply.Type != "" && reply.Type != AvroType:
 		return "", problem.New("registry.not_avro", "schema %d is of type %s", id, reply.Type).
 			WithFix("have the topic's producer write Avro or plain JSON")
 	case len(reply.References) > 0:

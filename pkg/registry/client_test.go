@@ -16,7 +16,7 @@ func TestClientTellsBadRecordsFromOutages(t *testing.T) {
 	replies := map[string]string{
 		"/schemas/ids/1":             `{"schema":"{\"type\":\"array\",\"items\":\"P\"}","references":[{"name":"P","subject":"a/b","version":3}]}`,
 		"/subjects/a%2Fb/versions/3": `{"schema":"{\"type\":\"fixed\",\"name\":\"P\",\"size\":1}"}`,
-		"/schemas/ids/2":             `{"schema":"","schemaType":"PROTOBUF"}`,
+		"/schemas/ids/2":             `{"schema":"","schemaType":"JSON"}`,
 		"/schemas/ids/3":             `404{"error_code":40403,"message":"Schema not found"}`,
 		"/schemas/ids/4":             `503<html>`,
 		"/schemas/ids/5":             `404<html>`,

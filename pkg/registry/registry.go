@@ -1,4 +1,4 @@
-// Package registry keeps Avro schemas, in a Kafka topic that every service
+// Package registry keeps Avro and Protobuf schemas, in a Kafka topic that every service
 // reads and writes for itself or in an existing Schema Registry.
 //
 // Invariant: the registry's state is a function of its topic's records alone,

@@ -10,14 +10,43 @@ import (
 	"strings"
 
 	"github.com/twmb/avro"
+
+	"braid/pkg/format"
 )
 
-// Schema is a valid Avro schema.
+// Schema is a valid Avro or Protobuf schema.
 type Schema struct {
 	text string
 	// digest is the same for texts that differ only in spacing and the order of members.
 	digest string
+	// parsed is nil for Protobuf.
 	parsed *avro.Schema
+}
+
+// The types of schema, as the Schema Registry API names them.
+const (
+	AvroType     = "AVRO"
+	ProtobufType = "PROTOBUF"
+)
+
+// TypeOf returns the type of a valid schema. Avro's are JSON, and Protobuf's never are.
+func TypeOf(text string) string {
+	if json.Valid([]byte(text)) {
+		return AvroType
+	}
+	return ProtobufType
+}
+
+// ParseAs checks a schema of either type. Without a type it is Avro's.
+func ParseAs(schemaType, text string) (*Schema, error) {
+	if schemaType != ProtobufType {
+		return ParseSchema(text)
+	}
+	if err := format.CheckProtobuf(text); err != nil {
+		return nil, Errorf(InvalidSchema, "The schema is not valid Protobuf: %v", err)
+	}
+	sum := sha256.Sum256([]byte(text))
+	return &Schema{text: text, digest: hex.EncodeToString(sum[:])}, nil
 }
 
 // ParseSchema checks an Avro schema.
@@ -75,8 +104,17 @@ func (l Level) Conflicts(schema *Schema, versions []Version) []string {
 	if l == noChecks {
 		return conflicts
 	}
-	next := anyPrecision(schema.parsed)
+	next := schema.parsed
+	if next != nil {
+		next = anyPrecision(next)
+	}
 	for _, v := range versions {
+		if next == nil || TypeOf(v.Schema) == ProtobufType {
+			if err := format.CompareProtobuf(v.Schema, schema.text); err != nil {
+				conflicts = append(conflicts, fmt.Sprintf("the new schema and version %d cannot read each other's data: %v", v.Version, err))
+			}
+			continue
+		}
 		old, err := avro.Parse(v.Schema)
 		if err != nil {
 			return append(conflicts, fmt.Sprintf("version %d cannot be parsed: %v", v.Version, err))

@@ -237,7 +237,7 @@ func (s *Store) DeleteVersion(ctx context.Context, subject string, number int, p
 
 // Register implements format.Registry. Compatibility levels do not apply to it.
 func (s *Store) Register(ctx context.Context, subject, text string) (int, error) {
-	schema, err := ParseSchema(text)
+	schema, err := ParseAs(TypeOf(text), text)
 	if err != nil {
 		return 0, problem.From(err, "registry.invalid_schema")
 	}

@@ -238,15 +238,22 @@ func (r *replica) stream(limit int) {
 		entries := r.inputs[0].partitions[shard]
 		for ; r.consumed[shard] < len(entries) && limit > 0; limit-- {
 			var results []Record
-			err := r.engine.Stream(shard, r.project(0, entries[r.consumed[shard]]), func(key, value row.Row) error {
+			keep := func(key, value row.Row) error {
 				results = append(results, Record{clone(key), clone(value)})
 				return nil
-			})
+			}
+			var err error
+			e := entries[r.consumed[shard]]
+			if e.deleted {
+				err = r.engine.StreamNull(e.Key, func(key row.Row) error { return keep(key, nil) })
+			} else {
+				err = r.engine.Stream(shard, r.project(0, e), keep)
+			}
 			if r.consumed[shard]++; err != nil {
 				r.failures[fmt.Sprint(shard, r.consumed[shard])], results = err, nil
 			}
 			for _, result := range results {
-				r.output.append(result.Key, result.Value, false)
+				r.output.append(result.Key, result.Value, e.deleted)
 			}
 		}
 	}

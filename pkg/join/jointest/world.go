@@ -35,6 +35,8 @@ type topic struct {
 	partitions [shards][]entry
 	// width is how many key values choose the partition.
 	width int
+	// taken is how much of each partition Take has given.
+	taken [shards]int
 }
 
 func shardOf(key row.Row) int32 { return int32(xxhash.Sum64(row.Append(nil, key...)) % shards) }
@@ -154,6 +156,21 @@ func (w *World) Rows(name string) []Record {
 		}
 	}
 	slices.SortStableFunc(records, func(a, b Record) int { return slices.CompareFunc(a.Key, b.Key, row.Compare) })
+	return records
+}
+
+// Take returns the records that a topic has had since the last call, by partition. A tombstone's Value is nil.
+func (w *World) Take(name string) (records []Record) {
+	t := w.topics[name]
+	for p, entries := range t.partitions {
+		for _, e := range entries[t.taken[p]:] {
+			if e.deleted {
+				e.Value = nil
+			}
+			records = append(records, e.Record)
+		}
+	}
+	t.taken = t.ends()
 	return records
 }
 

@@ -45,7 +45,19 @@ type Call struct {
 	Distinct bool
 	// PerRow breaks ties by the rows' own order. Otherwise they go by value.
 	PerRow bool
+	// Arrival decides between the rows of one partition of a stream, in a First. Order then only decides between partitions.
+	Arrival Arrival
 }
+
+// Arrival says which of a stream's rows wins.
+type Arrival int
+
+// The arrivals.
+const (
+	ByOrder Arrival = iota
+	Earliest
+	Latest
+)
 
 // Exprs returns the expressions that c reads from each row.
 func (c Call) Exprs() []*expr.Expr {

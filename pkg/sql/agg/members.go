@@ -84,6 +84,10 @@ func (slots Slots) Merge(old, added row.Row) (merged row.Row, err error) {
 		oldSort, a := s.inputs(old)
 		sort, b := s.inputs(added)
 		switch {
+		case s.arrival != ByOrder:
+			if !sort.IsNull() && (s.arrival == Latest || oldSort.IsNull()) {
+				merged[s.Sort], merged[s.Value] = sort, b
+			}
 		case s.fn == First:
 			if cmp.Or(row.Compare(sort, oldSort), bytes.Compare(row.Append(nil, b), row.Append(nil, a))) < 0 {
 				merged[s.Sort], merged[s.Value] = sort, b

@@ -22,6 +22,7 @@ const (
 // State is one primitive's part of a group.
 type State struct {
 	fn               Func
+	arrival          Arrival
 	distinct, perRow bool
 	total, values    []byte
 }
@@ -29,7 +30,7 @@ type State struct {
 // NewState returns the state for a call. Those that share a group differ in number.
 func NewState(c Call, number int) State {
 	key := func(tag byte) []byte { return slices.Clip(binary.AppendUvarint([]byte{tag}, uint64(number))) }
-	return State{fn: c.Func, distinct: c.Distinct, perRow: c.PerRow, total: key(totalTag), values: key(valueTag)}
+	return State{fn: c.Func, arrival: c.Arrival, distinct: c.Distinct, perRow: c.PerRow, total: key(totalTag), values: key(valueTag)}
 }
 
 func (s State) isTotal() bool { return s.fn <= Sum && !s.distinct }

@@ -174,6 +174,30 @@ func (l *lowering) union(q *Query, branches []*builder) *plan.Stage {
 	return u.add()
 }
 
+// Keys returns a source with a row for each key that any of the tables has, and
+// that key. An outer join that keeps the rows of several tables starts from it.
+// The tables' keys must be one column each, of one type.
+func Keys(tables []*Source) (*Source, *expr.Expr) {
+	first := tables[0]
+	s := &Source{Name: "keys", Place: first.Place, Relation: first.Relation}
+	if len(tables) > 1 {
+		s.Relation, s.keysOf = nil, tables
+	}
+	return s, s.Column(first.Relation.Schema.Key[0])
+}
+
+func (l *lowering) allKeys(s *Source) *plan.Stage {
+	var branches []*builder
+	for i, table := range s.keysOf {
+		root := &Source{Name: table.Name, Place: table.Place, Relation: table.Relation}
+		b := l.join(&Rows{From: sources{root}}, nil)[0]
+		b.key = append(b.key, expr.Of(row.NewInt(row.Int32, int64(i))))
+		branches = append(branches, b)
+	}
+	name := s.keysOf[0].Relation.Schema.Key[0].Name
+	return l.union(&Query{KeyNames: []string{name}, Select: []Output{{name + " exists", expr.Bool(true)}}}, branches)
+}
+
 type unionRenderer struct{ values row.Row }
 
 // Render implements plan.Renderer.
@@ -192,7 +216,7 @@ func (u *unionRenderer) Render(key row.Row, reader plan.Reader, emit func(key, v
 func (l *lowering) perParent(q *Query) *plan.Stage {
 	root, rest, by := q.From[0], sources(q.From[1:]), distinct(q.GroupBy)
 	ofRoot := func(e *expr.Expr) bool { return sourcesOf(e).within(sources{root}) }
-	if len(rest) == 0 || l.isStream(root) || !l.groupsByKey(by, root) || slices.ContainsFunc(by, func(e *expr.Expr) bool {
+	if len(rest) == 0 || q.KeepGroups || l.isStream(root) || !l.groupsByKey(by, root) || slices.ContainsFunc(by, func(e *expr.Expr) bool {
 		canonical, _ := expr.Canonical(e)
 		return !ofRoot(e) || canonical.ID != e.ID
 	}) {

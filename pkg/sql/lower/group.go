@@ -173,6 +173,9 @@ func (l *lowering) grouped(q *Query) *plan.Stage {
 		canonical = append(canonical, c)
 	}
 	b := l.newBuilder()
+	if b.stage.KeepsGroups = q.KeepGroups; q.KeepGroups {
+		b.logic = append(b.logic, "keep groups")
+	}
 	b.group, g.members = g, b.newMembers(&q.Rows, g.by, canonical)
 	for i := range g.by {
 		key, b.stage.RootKey = append(key, g.keyPart(i)), append(b.stage.RootKey, i)
@@ -186,7 +189,7 @@ func (l *lowering) grouped(q *Query) *plan.Stage {
 		b.describe("for each group of %s", expr.List(g.by))
 	}
 	// Every group counts its rows, so that even one with no aggregates has state.
-	if count := (agg.Use{Name: "count", Filter: expr.Bool(true), Leaf: g.result}).Build(); len(g.by) > 0 {
+	if count := (agg.Use{Name: "count", Filter: expr.Bool(true), Leaf: g.result}).Build(); len(g.by) > 0 && !q.KeepGroups {
 		b.loop.filters = append(b.loop.filters, expr.Compare(">", count, expr.Literal("0")))
 	}
 	b.loop.filters = append(b.loop.filters, b.where(q.Having)...)
@@ -219,8 +222,8 @@ func (b *builder) resolveGrouped(e *expr.Expr) *expr.Expr {
 		if !slices.Contains(g.rows.From, ref.source) {
 			return nil
 		}
-		// Grouping by a table's key fixes its other columns too.
-		if b.isStream(ref.source) || !b.groupsByKey(g.by, ref.source) {
+		// Grouping by a table's key fixes its other columns too, for as long as the group has a row.
+		if b.isStream(ref.source) || b.stage.KeepsGroups || !b.groupsByKey(g.by, ref.source) {
 			raiseUngrouped(e)
 		}
 		return g.result(agg.Representative(e))

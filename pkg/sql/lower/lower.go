@@ -143,18 +143,40 @@ func (l *lowering) query(q *Query) *plan.Stage {
 	}
 	b := branches[0]
 	key := b.key
-	if len(q.PartitionBy) > 0 {
+	if len(q.PartitionBy) > 0 || q.KeyNames != nil && b.stage.Mode == plan.Stream {
 		key = distinct(q.PartitionBy)
 	}
 	if b.stage.Mode == plan.Table {
 		b.setRootKey(0)
 	}
-	return b.finishView(q, key, b.resolveAll(key), b.resolveAll(q.Results()))
+	resolved := b.resolveAll(key)
+	if q.KeepNulls {
+		b.keepNulls(resolved)
+	}
+	return b.finishView(q, key, resolved, b.resolveAll(q.Results()))
+}
+
+// keepNulls gives a record without a value the parts of the key that follow from its own key, and NULL for the others.
+func (b *builder) keepNulls(key []*expr.Expr) {
+	known := slices.Clone(key)
+	for i, e := range key {
+		e.Leaves(func(leaf *expr.Expr) {
+			if leaf.Ref.(field).index >= len(b.stage.Inputs[0].Key) {
+				known[i] = expr.Const(e.Type, row.Value{})
+			}
+		})
+	}
+	b.logic = append(b.logic, "keep nulls")
+	b.stage.NewNullRenderer = func() plan.Renderer { return newRenderer(1, loop{}, known, nil) }
 }
 
 // stageOf returns the stage that computes a derived source.
 func (l *lowering) stageOf(s *Source) *plan.Stage {
-	if l.derived[s] == nil {
+	switch {
+	case l.derived[s] != nil:
+	case s.keysOf != nil:
+		l.derived[s] = l.allKeys(s)
+	default:
 		l.derived[s] = l.query(s.query)
 	}
 	return l.derived[s]
@@ -202,6 +224,15 @@ func (b *builder) finishView(q *Query, written, key, values []*expr.Expr) *plan.
 // viewSchema names q's resolved key and values. A key column has the name of a
 // selected column only if that carries it, so readers can go by name alone.
 func viewSchema(q *Query, written, key, values []*expr.Expr) (schema row.Schema) {
+	if q.KeyNames != nil {
+		for i, name := range q.KeyNames {
+			schema.Key = append(schema.Key, row.Column{Name: name, Type: key[i].Type})
+		}
+		for i, o := range q.Select {
+			schema.Columns = append(schema.Columns, row.Column{Name: o.Name, Type: values[i].Type})
+		}
+		return schema
+	}
 	taken := names{}
 	for i, o := range q.Select {
 		schema.Columns = append(schema.Columns, columnOf(o.Name, values[i]))

@@ -30,7 +30,14 @@ type Query struct {
 	Having  []*expr.Expr
 	// PartitionBy is a stream's new key.
 	PartitionBy []*expr.Expr
-	Place       problem.Place
+	// KeyNames, unless nil, names the key's columns, which are then apart from those
+	// in Select. Every column allows NULL, and a stream's key is PartitionBy even if that is empty.
+	KeyNames []string
+	// KeepNulls passes on a stream's records that have no value. The query must have no joins and no Where.
+	KeepNulls bool
+	// KeepGroups goes on showing a group that has lost its rows.
+	KeepGroups bool
+	Place      problem.Place
 }
 
 // Output is a named result.
@@ -65,6 +72,8 @@ type Source struct {
 	On   []*expr.Expr
 
 	query *Query
+	// keysOf is set by Keys.
+	keysOf []*Source
 }
 
 // column is the Ref of a source's column, or with presence of whether its row matched.

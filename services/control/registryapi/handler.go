@@ -90,14 +90,14 @@ func withSchema(next func(submission) call) call {
 			return nil, err
 		case body.Schema == "":
 			return nil, registry.Errorf(registry.InvalidSchema, `The body must have the schema as a string in "schema"`)
-		case body.Type != "" && body.Type != avroType:
-			return nil, registry.Errorf(registry.InvalidSchema, "This registry keeps only AVRO schemas")
+		case body.Type != "" && body.Type != registry.AvroType && body.Type != registry.ProtobufType:
+			return nil, registry.Errorf(registry.InvalidSchema, "This registry keeps only AVRO and PROTOBUF schemas")
 		case len(body.References) > 0:
 			return nil, registry.Errorf(registry.InvalidSchema, "This registry does not keep references: define the named types in the schema itself")
 		case body.Rules.hasRules():
 			return nil, errRules
 		}
-		schema, err := registry.ParseSchema(body.Schema)
+		schema, err := registry.ParseAs(body.Type, body.Schema)
 		if err != nil {
 			return nil, err
 		}

@@ -9,14 +9,12 @@ import (
 	"braid/pkg/registry"
 )
 
-const avroType = "AVRO"
-
 type object = map[string]any
 
 var routes = map[string]call{
 	"GET /{$}":           fixed(object{}),
 	"GET /contexts":      fixed([]string{"."}),
-	"GET /schemas/types": fixed([]string{avroType}),
+	"GET /schemas/types": fixed([]string{registry.AvroType, registry.ProtobufType}),
 
 	"GET /schemas":                   reading(listSchemas),
 	"GET /schemas/ids/{id}":          reading(schemaByID),
@@ -63,7 +61,7 @@ type schemaReply struct {
 }
 
 func replyOf(v registry.Version) schemaReply {
-	return schemaReply{Subject: v.Subject, Version: v.Version, ID: v.ID, Type: avroType, Schema: v.Schema}
+	return schemaReply{Subject: v.Subject, Version: v.Version, ID: v.ID, Type: registry.TypeOf(v.Schema), Schema: v.Schema}
 }
 
 // bare answers with the schema itself in place of c's schemaReply.

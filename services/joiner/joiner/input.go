@@ -114,7 +114,7 @@ func (w *worker) apply(ctx context.Context, r *bus.Record) error {
 		if in.topic.Name != r.Topic {
 			continue
 		}
-		if from, mine := in.offsets[r.ID]; !mine || r.Offset < from {
+		if from, mine := in.offsets[r.ID]; !mine || r.Offset < from || in.topic.Drops(r.Key) {
 			continue
 		}
 		c, err := in.decode(ctx, r)

@@ -69,7 +69,7 @@ func (o *output) Put(key, value row.Row, trace string) (err error) {
 	if r.Value, err = o.encode(o.encoder.Row, value); err != nil {
 		return err
 	}
-	if r.Value == nil {
+	if r.Value == nil && len(value) == 0 {
 		r.Value = []byte{} // a row of no columns is no tombstone
 	}
 	if p := bus.CheckSize(r.Key, r.Value); p != nil {
@@ -81,9 +81,24 @@ func (o *output) Put(key, value row.Row, trace string) (err error) {
 }
 
 func (o *output) Delete(key row.Row, trace string) {
+	if err := o.putNull(key); err != nil {
+		o.worker.fail(err)
+		return
+	}
+	o.records[len(o.records)-1].Trace = trace
+}
+
+// putNull writes a record that has no value.
+func (o *output) putNull(key row.Row) error {
 	encoded, err := o.encode(o.encoder.Key, key)
-	o.worker.fail(err)
-	o.records = append(o.records, bus.Record{Partition: bus.Partition{Topic: o.topic, ID: o.route(key)}, Key: encoded, Trace: trace})
+	if err != nil {
+		return err
+	}
+	if p := bus.CheckSize(encoded, nil); p != nil {
+		return p
+	}
+	o.records = append(o.records, bus.Record{Partition: bus.Partition{Topic: o.topic, ID: o.route(key)}, Key: encoded})
+	return nil
 }
 
 // lastOfEachKey replaces a key's first record with its last, and drops the others. A trace stays with its key.

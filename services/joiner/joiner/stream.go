@@ -106,6 +106,8 @@ func (w *worker) stream(ctx context.Context, id []byte, r *bus.Record) error {
 	if err == nil && !c.Deleted {
 		trace := w.trace(r)
 		err = w.state.Stream(r.ID, c.Row, func(key, value row.Row) error { return w.output.Put(key, value, trace) })
+	} else if err == nil {
+		err = w.state.StreamNull(c.Row, w.output.putNull)
 	}
 	if problem.As(err) == nil {
 		w.faults.box.Clear(id)
