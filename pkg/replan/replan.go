@@ -8,12 +8,12 @@ import (
 	"braid/pkg/problem"
 	"braid/pkg/spec"
 	"braid/pkg/sql"
+	"braid/pkg/sql/ksql"
 )
 
 // View makes the plan that control made when it stored the view.
 func View(p *spec.Pipeline, view spec.View) (*plan.Plan, error) {
-	relations := slices.DeleteFunc(p.Relations(), func(r plan.Relation) bool { return r.Topic == view.Topic().Name })
-	made, err := sql.Plan(view.SQL, relations)
+	made, err := planOf(p, view)
 	if err != nil {
 		return nil, err
 	}
@@ -22,4 +22,15 @@ func View(p *spec.Pipeline, view spec.View) (*plan.Plan, error) {
 			WithFix("run the same release of both, and apply the pipeline again")
 	}
 	return made, nil
+}
+
+func planOf(p *spec.Pipeline, view spec.View) (*plan.Plan, error) {
+	if view.Dialect != spec.KSQL {
+		return sql.Plan(view.SQL, slices.DeleteFunc(p.Relations(), func(r plan.Relation) bool { return r.Topic == view.Topic().Name }))
+	}
+	q, err := ksql.PlanScript(view.SQL)
+	if err != nil {
+		return nil, err
+	}
+	return q.Plan, nil
 }
