@@ -233,7 +233,7 @@ func coerce(from, to *row.Type, v row.Value) (row.Value, bool) {
 		i, ok := counter(from).toLong(v)
 		return row.NewInt(to.Kind, i), ok && intFits(to.Kind, i)
 	case to.Kind == row.Text && (k == row.TimeTZ || k == row.TimestampTZ):
-		return row.NewString(row.Text, row.Borrow(appendISOTime(nil, v))), true
+		return row.NewString(row.Text, row.Borrow(appendISOTime(nil, v, 0))), true
 	case to.Kind == row.Timestamp && (k == row.Timestamp || k == row.TimestampTZ):
 		seconds, nanos := v.Instant()
 		return row.NewInstant(to.Kind, seconds, nanos-nanos%1e6), !v.IsInfinite()
