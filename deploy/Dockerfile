@@ -26,8 +26,8 @@ ENV BRAID_DATA_DIR=/data
 
 FROM service AS control
 COPY --from=build /out/control /usr/local/bin/
-ENV BRAID_LISTEN=0.0.0.0:7400 BRAID_REGISTRY_LISTEN=0.0.0.0:8081
-EXPOSE 7400 8081
+ENV BRAID_LISTEN=0.0.0.0:7400 BRAID_REGISTRY_LISTEN=0.0.0.0:8081 BRAID_CONNECT_LISTEN=0.0.0.0:8083
+EXPOSE 7400 8081 8083
 HEALTHCHECK --interval=5s --start-period=60s CMD ["/usr/local/bin/control", "health"]
 ENTRYPOINT ["/usr/local/bin/control"]
 

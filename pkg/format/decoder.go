@@ -69,6 +69,8 @@ type Decoder struct {
 	scratch row.Row
 	// partial has the shapes of JSON records that lack some of the topic's columns.
 	partial map[string]*Shape
+	// outline is room for the names and kinds of a loose record's members.
+	outline []byte
 	// wanted is nil unless Only was called.
 	wanted map[string]bool
 }
@@ -162,7 +164,11 @@ func (d *Decoder) Key(ctx context.Context, dst row.Row, key []byte) (row.Row, er
 		d.scratch, err = readNative(d.scratch[:0], t.Schema.Key, key)
 	case t.hasPlainKey():
 		var v row.Value
-		v, err = readPlain(&t.Schema.Key[0].Type, key)
+		if t.Key == Text {
+			v, err = fromString(&t.Schema.Key[0].Type, row.Borrow(key))
+		} else {
+			v, err = readPlain(&t.Schema.Key[0].Type, key)
+		}
 		d.scratch = append(d.scratch[:0], v)
 	default:
 		return dst, t.unsupported(keyPart)

@@ -31,7 +31,9 @@ func (d *Decoder) openJSON(s *schemas, data []byte) (*reading, error) {
 	}
 	in.reset(data)
 	if schema == nil || string(schema) == "null" {
-		in.nestedJSON = t.Foreign && !t.Envelope
+		if in.nestedJSON = t.Foreign && !t.Envelope; t.Loose && s.part == valuePart {
+			return d.loosely(s, data)
+		}
 		return d.declared(s), nil
 	}
 	in.nestedJSON = false

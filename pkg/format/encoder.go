@@ -119,6 +119,8 @@ func (s side) fork() side {
 		s.syntax = &avroWriter{speller{spelling: w.spelling}}
 	case *jsonWriter:
 		s.syntax = &jsonWriter{speller{spelling: w.spelling}}
+	case *bareWriter:
+		s.syntax = &bareWriter{jsonWriter{speller{spelling: w.spelling}}}
 	}
 	s.layouts = slices.Clone(s.layouts)
 	return s
@@ -170,7 +172,7 @@ func (e *Encoder) newSide(ctx context.Context, r Registry, p part, columns []row
 	switch t.encoding(p) {
 	case Avro:
 		n := root(false)
-		id, err := r.Register(ctx, t.subject(p), avroSchema(n))
+		id, err := r.Register(ctx, t.subject(p), avroSchema(t.described(p, n)))
 		if err != nil {
 			return s, fmt.Errorf("register the schema of %s: %w", t.subject(p), err)
 		}
@@ -181,7 +183,7 @@ func (e *Encoder) newSide(ctx context.Context, r Registry, p part, columns []row
 	case JSONSchema:
 		s.syntax = &jsonWriter{spelling}
 		for _, n := range []*node{root(false), root(true)} {
-			s.layouts = append(s.layouts, layout{root: n, prefix: schemaMember + connectSchema(n) + payloadMember, suffix: "}"})
+			s.layouts = append(s.layouts, layout{root: n, prefix: schemaMember + connectSchema(t.described(p, n)) + payloadMember, suffix: "}"})
 		}
 	case Native:
 		s.syntax, s.layouts = nativeWriter{}, []layout{{root: dialect{}.record("", columns)}}
@@ -189,7 +191,10 @@ func (e *Encoder) newSide(ctx context.Context, r Registry, p part, columns []row
 		if p != keyPart || !t.hasPlainKey() {
 			return s, t.unsupported(p)
 		}
-		s.syntax, s.layouts = plainWriter{}, []layout{{root: dialect{}.record("", columns)}}
+		s.syntax, s.layouts = plainWriter{text: t.Key == Text}, []layout{{root: dialect{}.record("", columns)}}
+	}
+	if p == keyPart && t.hasBareKey() {
+		s.syntax = bared(s.syntax, columns[0].Type)
 	}
 	return s, nil
 }
@@ -288,7 +293,7 @@ func (e *Encoder) write(dst []byte, s *side, r row.Row, c *change) ([]byte, erro
 			continue
 		}
 		if l.unregistered {
-			id, err := e.register(e.topic.subject(s.part), avroSchema(l.root))
+			id, err := e.register(e.topic.subject(s.part), avroSchema(e.topic.described(s.part, l.root)))
 			if err != nil {
 				return dst, fmt.Errorf("register the wide schema of %s: %w", e.topic.subject(s.part), err)
 			}

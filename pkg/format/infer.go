@@ -19,8 +19,7 @@ func Infer(ctx context.Context, t Topic, r Catalog) (Topic, error) {
 	} else if value == nil {
 		return t, t.unregistered(valuePart)
 	}
-	_, hasBefore := value.natural().byName["before"]
-	t.Foreign, t.Value, t.Envelope = true, Avro, hasBefore && imageOf(value.natural()) != nil
+	t.Foreign, t.Value, t.Envelope = true, Avro, isEnvelope(value)
 	values, err := newReading(&t, valuePart, value)
 	if err != nil {
 		return t, t.undecodable(valuePart, err)
@@ -28,6 +27,16 @@ func Infer(ctx context.Context, t Topic, r Catalog) (Topic, error) {
 	if t.Schema.Columns = values.shape.Columns; t.Key != "" && t.Key != Avro {
 		return t, nil
 	}
+	return InferKey(ctx, t, r)
+}
+
+func isEnvelope(root *node) bool {
+	_, hasBefore := root.natural().byName["before"]
+	return hasBefore && imageOf(root.natural()) != nil
+}
+
+// InferKey returns t with the Avro key that is registered for it, if there is one.
+func InferKey(ctx context.Context, t Topic, r Catalog) (Topic, error) {
 	_, key, err := latest(ctx, &t, keyPart, r)
 	if key != nil {
 		t.Key, t.Schema.Key = Avro, recordOf(key, keyPart).typ.Fields

@@ -11,22 +11,25 @@ import (
 // plainSizes has the kinds that Kafka's serializers write as big-endian numbers.
 var plainSizes = [row.Object + 1]int{row.Bool: 1, row.Int16: 2, row.Int32: 4, row.Int64: 8, row.Float32: 4, row.Float64: 8}
 
-// hasPlainKey reports whether the topic's keys are Plain and can be: objects have no text to parse.
+// hasPlainKey reports whether the topic's keys are Plain or Text, and can be: objects have no text to parse.
 func (t *Topic) hasPlainKey() bool {
-	if t.Key != Plain || len(t.Schema.Key) != 1 {
+	if t.Key != Plain && t.Key != Text || len(t.Schema.Key) != 1 {
 		return false
 	}
 	of := &t.Schema.Key[0].Type
 	return of.Kind < row.Array || of.Kind == row.Array && of.Elem.Kind < row.Array
 }
 
-// plainWriter is the syntax of Plain keys. It has no form for NULL.
-type plainWriter struct{}
+// plainWriter is the syntax of Plain and Text keys. It has no form for NULL.
+type plainWriter struct{ text bool }
 
-func (plainWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
+func (w plainWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
 	t, v := &n.typ.Fields[0].Type, r[0]
 	if v.IsNull() || !conforms(t, v, 0) || t.Kind.IsInt() && !intFits(t.Kind, v.Int()) {
 		return dst, 0
+	}
+	if w.text {
+		return row.AppendText(dst, v), allFit
 	}
 	bits := uint64(v.Int())
 	switch t.Kind {

@@ -16,6 +16,8 @@ const (
 	// Plain is a one-column key as Kafka's own serializers write it: UTF-8
 	// text, or a big-endian integer or double.
 	Plain Encoding = "plain"
+	// Text is a one-column key as its text, even if it is a number.
+	Text Encoding = "text"
 	// Native is the row package's encoding, for topics that only Braid reads.
 	Native Encoding = "native"
 
@@ -39,6 +41,10 @@ type Topic struct {
 	Envelope bool `json:"envelope,omitempty"`
 	// Foreign says that another program writes the topic, and that Schema was declared or inferred.
 	Foreign bool `json:"foreign,omitempty"`
+	// BareKey says that an Avro or JSON key is its one column's value, and not a record of it.
+	BareKey bool `json:"bare_key,omitempty"`
+	// Loose says that each JSON value has the columns of its own members, whatever Schema has.
+	Loose bool `json:"loose,omitempty"`
 	// Origin names the captured table, for the envelope's source block.
 	Origin Origin `json:"origin,omitzero"`
 	// KSQL says that records are as ksqlDB writes and reads them: a key of one column is

@@ -60,7 +60,7 @@ func withTarget(s *service.Service, ds drivers, p *spec.Pipeline, name string, f
 	b := &binding{driver: driver, sink: p.Sinks[i], owner: Owner{s.Cluster.Prefix, p.Name, p.ID, name}}
 	topics := p.Topics()
 	if i := slices.IndexFunc(topics, func(t spec.Topic) bool { return t.Name == b.sink.From }); i >= 0 {
-		b.topic = topics[i]
+		b.topic = b.sink.Input(topics[i])
 	}
 	switch b.appends, b.schema = b.sink.Appends(b.topic), b.topic.Schema; {
 	case driver.Flat:
@@ -94,12 +94,13 @@ func (b *binding) state(ctx context.Context) (State, error) {
 func (b *binding) owns(state State) bool { return state.Ledger != nil && state.Ledger.Owner == b.owner }
 
 // mayTake returns a problem unless the sink may begin to fill a target that
-// it does not own. It reports whether that target holds rows.
+// it does not own. It reports whether that target holds rows which become the sink's.
 func (b *binding) mayTake(ctx context.Context, state State) (adopts bool, err error) {
 	empty, err := b.target.Empty(ctx)
 	if err != nil {
 		return false, err
 	}
+	empty = empty || b.sink.Shared
 	if l := state.Ledger; l != nil && l.Owner.PipelineID != b.owner.PipelineID {
 		silence := time.Since(state.lastWritten())
 		if silence < abandonedAfter || !empty && !b.sink.Adopt {
@@ -125,6 +126,9 @@ func (b *binding) basis(topicID string, partitions int, targetID string) Basis {
 	if !b.appends {
 		if basis.Key = keySignature(b.schema.Key); b.sink.Verbatim {
 			basis.Key += " verbatim" // the same key stands for another _id
+		}
+		if b.sink.NestedID {
+			basis.Key += " nested"
 		}
 		if len(b.sink.Columns) > 0 {
 			basis.Columns = fmt.Sprintf("%q", slices.Sorted(slices.Values(b.sink.Columns)))

@@ -92,6 +92,8 @@ func (b *binding) foresee(ctx context.Context) ([]string, error) {
 	rewrite := fmt.Sprintf("rewrite %s, and delete its %s that %s lacks", b, b.driver.Rows, b.topic.Name)
 	if b.appends {
 		rewrite = fmt.Sprintf("append all of %s to %s", b.topic.Name, b)
+	} else if b.sink.Shared {
+		rewrite = fmt.Sprintf("write all of %s into %s", b.topic.Name, b)
 	}
 	var changes []string
 	if state.TargetID == "" {

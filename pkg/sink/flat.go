@@ -83,7 +83,8 @@ func (f *flattener) compile(ctx context.Context, shape *format.Shape) (*layout, 
 	l, columns := &layout{}, f.schema.Columns
 	if shape != nil {
 		added, retyped := f.news(shape)
-		if f.driver.Widens && f.topic.Foreign && f.topic.Value == format.Avro && len(f.sink.Columns) == 0 {
+		described := f.topic.Value == format.Avro || f.topic.Value == format.JSONSchema && f.sink.Shared
+		if f.driver.Widens && f.topic.Foreign && described && len(f.sink.Columns) == 0 {
 			columns, added = slices.Concat(columns, added), nil
 		}
 		if f.unknown != nil && (len(added) > 0 || retyped) {

@@ -151,6 +151,18 @@ func (l *lane) fromTopic(ctx context.Context, letters []*deadletter.Letter) ([]*
 		latest[string(letter.ID)] = &Change{Action: Keep, identity: letter.ID}
 		from = min(from, letter.Offset)
 	}
+	if l.sink.Shared {
+		// Its topic may be a stream, from which the record has expired.
+		held, err := l.fromLetters(ctx, letters)
+		if err != nil {
+			return nil, err
+		}
+		for i, c := range held {
+			if key := string(letters[i].ID); string(c.identity) == key {
+				latest[key] = c
+			}
+		}
+	}
 	scan := func(records []bus.Record) error {
 		for _, r := range records {
 			c := Change{record: r}

@@ -206,7 +206,7 @@ func (o *opener) absence(since time.Time) string {
 	}
 	// Without its monotonic reading, the time also counts while the machine sleeps.
 	away := time.Since(since.Round(0))
-	if away <= limit || o.appends {
+	if away <= limit || o.appends || o.sink.Shared {
 		return ""
 	}
 	return fmt.Sprintf("the sink was last current %v ago, and the topic keeps deletes for %v", away.Round(time.Second), o.tombstones)
@@ -225,7 +225,7 @@ func (o *opener) begin(ctx context.Context, old *Ledger, next Ledger) error {
 		return err
 	}
 	next.Basis.TargetID = prepared.TargetID
-	next.Sweeping = !o.appends && (old != nil || next.Asked)
+	next.Sweeping = !o.appends && !o.sink.Shared && (old != nil || next.Asked)
 	if old != nil && old.Basis.Partitions > next.Basis.Partitions {
 		if err := o.discardLetters(ctx, next.Basis.Partitions); err != nil {
 			return err

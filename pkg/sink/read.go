@@ -102,6 +102,8 @@ type translator struct {
 	encoders map[*format.Shape]Encode
 	// flat is set for a Flat driver.
 	flat *flattener
+	// picker is set for an upserting sink that takes its key from values, or passes over deletes.
+	picker *picker
 
 	key, row       row.Row
 	scratch, block []byte
@@ -111,6 +113,9 @@ func (b *binding) translatorOf(topic format.Topic, r format.Registry) *translato
 	t := &translator{decoder: format.NewDecoder(topic, r), codec: b.target.NewCodec(b.schema.Key), encoders: map[*format.Shape]Encode{}}
 	if b.driver.Flat {
 		t.flat = b.newFlattener(t.codec)
+	}
+	if !b.appends && (b.sink.KeepDeleted || len(b.sink.ValueKey) > 0) {
+		t.picker = &picker{binding: b, projections: map[*format.Shape]*format.Projection{}}
 	}
 	return t
 }
@@ -154,6 +159,11 @@ func (t *translator) chunk(ctx context.Context, records []bus.Record, partition 
 // identify sets the identity and ID of a change from its record.
 func (t *translator) identify(ctx context.Context, c *Change) (err error) {
 	r := &c.record
+	if t.picker != nil {
+		if done, err := t.pick(ctx, c); done || err != nil {
+			return err
+		}
+	}
 	if t.streamID != "" {
 		// A letter brings its identity along, which outlives the topic.
 		if c.identity == nil {

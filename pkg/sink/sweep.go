@@ -64,6 +64,9 @@ func (s *session) awaitAll(ctx context.Context, test func(Checkpoint) bool) erro
 
 // sweep deletes the rows that the round has not marked, unless they are too many. It returns the ledger that says which.
 func (s *session) sweep(ctx context.Context, l *lane) (Ledger, error) {
+	if s.sink.Shared { // since the round began
+		return s.ledger.swept(), nil
+	}
 	if !s.allows(&s.ledger) {
 		hold := &Hold{Accepted: s.task.Pipeline.Accepted}
 		err := s.target.Unmarked(ctx, s.ledger.Round, func(ids [][]byte) error {

@@ -44,7 +44,7 @@ func (s *rowsServer) reading(ctx context.Context, name *api.SinkName, f func(*bi
 		target, can := b.target.(Readable)
 		if b.appends {
 			return problem.New("sink.unreadable", "%s is appended to, so it holds a history and not the rows as they are now", b)
-		} else if !can {
+		} else if !can || b.sink.Shared {
 			return problem.New("sink.unreadable", "%s cannot be compared by key", b)
 		}
 		if err := b.bind(ctx, false); err != nil {

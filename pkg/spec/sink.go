@@ -28,6 +28,30 @@ type Sink struct {
 	// Append adds a row for each change to a keyed topic. A stream is appended without it.
 	Append bool  `json:"append,omitempty"`
 	Files  Files `json:"files,omitzero"`
+	Sharing
+}
+
+// Sharing is how a sink writes into a target whose other rows are not its business. It is zero for any other sink.
+type Sharing struct {
+	// Shared allows a target that holds rows, and never sweeps it.
+	Shared bool `json:"shared,omitempty"`
+	// Upserts takes a stream that has a key as a table.
+	Upserts bool `json:"upserts,omitempty"`
+	// ValueKey, if set, is the columns of each record's value that identify its row, in place of the record's key.
+	ValueKey []row.Column `json:"value_key,omitempty"`
+	// KeepDeleted passes over deletes.
+	KeepDeleted bool `json:"keep_deleted,omitempty"`
+	// NestedID makes a document's _id a subdocument, even for a key of one column.
+	NestedID bool `json:"nested_id,omitempty"`
+}
+
+// Input returns a topic with the key that the sink goes by.
+func (s Sink) Input(from Topic) Topic {
+	if len(s.ValueKey) > 0 {
+		from.Schema.Key = s.ValueKey
+	}
+	from.Stream = from.Stream && !s.Upserts
+	return from
 }
 
 // Files are the settings of a file sink.
@@ -84,14 +108,14 @@ func (s Sink) Target() string {
 }
 
 // Appends reports whether the sink adds a row for each record of its topic, and never changes one.
-func (s Sink) Appends(from Topic) bool { return s.Append || !from.Keyed() }
+func (s Sink) Appends(from Topic) bool { return s.Append || !s.Input(from).Keyed() }
 
 // Keyed reports whether the topic is a table, in which a record replaces the last with its key.
 func (t Topic) Keyed() bool { return !t.Stream && len(t.Schema.Key) > 0 }
 
 // Offered returns the columns that a sink of tables or files can take from its topic.
 func (s Sink) Offered(from Topic) []row.Column {
-	if !from.Keyed() {
+	if from = s.Input(from); !from.Keyed() {
 		return from.Schema.Columns
 	}
 	var unselected []row.Column
@@ -118,7 +142,7 @@ func (s Sink) Offered(from Topic) []row.Column {
 func (s Sink) Schema(from Topic) row.Schema {
 	var schema row.Schema
 	if !s.Appends(from) {
-		schema.Key = from.Schema.Key
+		schema.Key = s.Input(from).Schema.Key
 	}
 	for _, c := range s.Offered(from) {
 		if len(s.Columns) == 0 || slices.Contains(s.Columns, c.Name) || row.Index(schema.Key, c.Name) >= 0 {

@@ -90,6 +90,9 @@ type Table struct {
 	// Whole says that every column but those in Exclude is captured, even one that is added later.
 	Whole   bool     `json:"whole,omitempty"`
 	Exclude []string `json:"exclude,omitempty"`
+	// MatchColumns and ExceptColumns are patterns of "schema.table.column". They add to Exclude as columns come.
+	MatchColumns  []string `json:"match_columns,omitempty"`
+	ExceptColumns []string `json:"except_columns,omitempty"`
 	// NamedKey says that the file, and not the primary key, gives the table's key.
 	NamedKey bool  `json:"named_key,omitempty"`
 	Topic    Topic `json:"topic"`

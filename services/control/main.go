@@ -1,5 +1,5 @@
 // Control stores pipeline definitions, coordinates the stages, and serves the
-// Schema Registry API. Data flows on while it is down.
+// Schema Registry and Kafka Connect APIs. Data flows on while it is down.
 package main
 
 import (
@@ -13,14 +13,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"braid/pkg/api"
+	"braid/pkg/problem"
 	"braid/pkg/registry"
 	"braid/pkg/service"
 	"braid/pkg/spec"
+	"braid/services/control/connectapi"
 	"braid/services/control/coordinator"
 	"braid/services/control/registryapi"
 )
-
-const registryListen = "BRAID_REGISTRY_LISTEN"
 
 func main() { service.Main(spec.Control, "7400", setUp) }
 
@@ -30,31 +30,56 @@ func setUp(_ context.Context, s *service.Service) (service.Work, error) {
 		service.LogError("cannot remove the files of an earlier verification", err)
 	}
 	api.RegisterControlServiceServer(s.Server, c)
-	store, own := s.Registry.(*registry.Store)
-	if !own {
-		return c.Supervise, nil
+	jobs := []service.Work{c.Supervise}
+	if store, own := s.Registry.(*registry.Store); own {
+		serve, err := listen(s, "BRAID_REGISTRY_LISTEN", "127.0.0.1:8081", registryapi.New(store), false)
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, serve)
 	}
-	listener, err := s.Security.Listen(registryListen, cmp.Or(os.Getenv(registryListen), "127.0.0.1:8081"))
+	connectors, err := connectapi.New(c)
 	if err != nil {
 		return nil, err
 	}
-	server := &http.Server{
-		Handler: s.Security.Guard(registryapi.New(store)), TLSConfig: s.Security.Server.Clone(),
-		ReadTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
+	serve, err := listen(s, "BRAID_CONNECT_LISTEN", "127.0.0.1:8083", connectors, true)
+	if err != nil {
+		return nil, err
 	}
+	jobs = append(jobs, serve)
 	return func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return c.Supervise(ctx) })
-		group.Go(func() error {
-			defer context.AfterFunc(ctx, func() { server.Close() })()
-			if server.TLSConfig != nil {
-				return server.ServeTLS(listener, "", "")
-			}
-			return server.Serve(listener)
-		})
-		if err := group.Wait(); !errors.Is(err, http.ErrServerClosed) {
-			return err
+		for _, job := range jobs {
+			group.Go(func() error { return job(ctx) })
 		}
-		return nil
+		return group.Wait()
+	}, nil
+}
+
+// listen opens the address that a variable gives, and returns the work of serving an HTTP API there to those who may call.
+// An optional API is left out if no address is set and its usual one is taken, as by the server that it stands in for.
+func listen(s *service.Service, variable, usual string, handler http.Handler, optional bool) (service.Work, error) {
+	listener, err := s.Security.Listen(variable, cmp.Or(os.Getenv(variable), usual))
+	if p := problem.As(err); p != nil && p.Code == "config.listen" && optional && os.Getenv(variable) == "" {
+		service.LogError("going on without the API of "+variable, err)
+		return func(context.Context) error { return nil }, nil
+	} else if err != nil {
+		return nil, err
+	}
+	server := &http.Server{
+		Handler: s.Security.Guard(handler), TLSConfig: s.Security.Server.Clone(),
+		ReadTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
+	}
+	return func(ctx context.Context) (err error) {
+		defer context.AfterFunc(ctx, func() { server.Close() })()
+		if server.TLSConfig != nil {
+			err = server.ServeTLS(listener, "", "")
+		} else {
+			err = server.Serve(listener)
+		}
+		if errors.Is(err, http.ErrServerClosed) {
+			return nil
+		}
+		return err
 	}, nil
 }

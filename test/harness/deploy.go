@@ -28,8 +28,8 @@ type Deployment struct {
 	Prefix, Key string
 	// Addr is control's gRPC address.
 	Addr string
-	// RegistryURL is where control serves the schema registry.
-	RegistryURL string
+	// RegistryURL is where control serves the schema registry, and ConnectURL Kafka Connect's API.
+	RegistryURL, ConnectURL string
 	// Servers are the servers that it runs beside.
 	Servers *Servers
 
@@ -88,9 +88,10 @@ func (d *Deployment) NewReplica(service string, settings ...string) *Replica {
 		Env: slices.Concat([]string{"BRAID_PREFIX=" + d.Prefix, "BRAID_KEY=" + d.Key}, d.env, settings),
 	}
 	if service == stack.Control {
-		spec.RegistryPort = FreePort(d.t)
+		spec.RegistryPort, spec.ConnectPort = FreePort(d.t), FreePort(d.t)
 		if d.Addr == "" {
 			d.Addr, d.RegistryURL = stack.Loopback(spec.Port), "http://"+stack.Loopback(spec.RegistryPort)
+			d.ConnectURL = "http://" + stack.Loopback(spec.ConnectPort)
 		}
 	}
 	replica := &Replica{Process: Process{t: d.t, process: spec.Process()}, Addr: stack.Loopback(spec.Port), DataDir: spec.DataDir()}

@@ -16,8 +16,8 @@ type Service struct {
 	Name, Dir string
 	// Binary is the path of the service's program.
 	Binary string
-	// Port serves gRPC. RegistryPort is for control only.
-	Port, RegistryPort int
+	// Port serves gRPC. RegistryPort and ConnectPort are for control only.
+	Port, RegistryPort, ConnectPort int
 	// Servers has the Kafka and the trace endpoint to use.
 	Servers Addresses
 	// Env holds further settings, as NAME=value.
@@ -48,6 +48,10 @@ func (s Service) Process() *Process {
 	if s.RegistryPort != 0 {
 		p.Env = append(p.Env, "BRAID_REGISTRY_LISTEN="+Loopback(s.RegistryPort))
 		p.ports = append(p.ports, s.RegistryPort)
+	}
+	if s.ConnectPort != 0 {
+		p.Env = append(p.Env, "BRAID_CONNECT_LISTEN="+Loopback(s.ConnectPort))
+		p.ports = append(p.ports, s.ConnectPort)
 	}
 	p.Env = append(p.Env, s.Env...)
 	return p

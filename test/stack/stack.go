@@ -163,7 +163,7 @@ func (s *Stack) service(name string) *Process {
 		Env: []string{"BRAID_KEY=" + s.Key},
 	}
 	if name == Control {
-		service.RegistryPort = s.Ports[portRegistry]
+		service.RegistryPort, service.ConnectPort = s.Ports[portRegistry], s.Ports[portConnect]
 	}
 	if name == FileSink {
 		service.Env = append(service.Env, s.fileRoot())

@@ -25,15 +25,22 @@ type proposal struct {
 	rows        map[string]int64
 	problems    problem.List
 	changes     []*api.Change
+	// wanted, if set, replaces the state that the user last asked for.
+	wanted spec.State
 }
 
 func (p *proposal) unchanged() bool {
-	return p.was != nil && asJSON(p.was.Resolved) == asJSON(p.record.Resolved) && asJSON(p.was.File) == asJSON(p.record.File)
+	return p.was != nil && asJSON(p.was.Resolved) == asJSON(p.record.Resolved) && asJSON(p.was.File) == asJSON(p.record.File) &&
+		asJSON(p.was.Pending) == asJSON(p.record.Pending) && p.wanted == ""
 }
 
 // propose resolves a file. It looks for every problem that those found so far leave room for.
 func (c *Coordinator) propose(ctx context.Context, written *api.PipelineFile) (*proposal, error) {
 	file, problems := pipefile.Parse(written.GetName(), written.GetText(), c.Key)
+	return c.proposeFile(ctx, file, problems)
+}
+
+func (c *Coordinator) proposeFile(ctx context.Context, file *pipefile.File, problems problem.List) (*proposal, error) {
 	base, was, err := c.current(ctx, file.Name.Value)
 	if err != nil {
 		return nil, err
@@ -41,6 +48,9 @@ func (c *Coordinator) propose(ctx context.Context, written *api.PipelineFile) (*
 	var previous resolve.Resolved
 	if was != nil && was.Wanted == spec.Deleting {
 		return nil, errDeleting(base.Name)
+	} else if was != nil && was.File.Maker() != file.Maker() {
+		return nil, problem.New("pipeline.taken", "there is already a pipeline %s, which a %s made", base.Name, was.File.Maker()).
+			WithFix("choose another name, or run `braid delete %s` first", base.Name).At(file.Name.Place)
 	} else if was != nil {
 		previous = was.Resolved
 	}
@@ -53,7 +63,7 @@ func (c *Coordinator) propose(ctx context.Context, written *api.PipelineFile) (*
 		p.problems = append(p.problems, problem.New("pipeline.partitions", "the pipeline has %d partitions, which cannot change to %d: every key would move", was.File.Partitions, file.Partitions).
 			WithFix("set partitions: %d, or delete the pipeline and apply it anew", was.File.Partitions).At(file.PartitionsAt))
 	}
-	if len(p.problems) == 0 && len(p.record.Pipeline.Units()) == 0 {
+	if len(p.problems) == 0 && len(p.record.Pipeline.Units()) == 0 && file.Origin == nil {
 		p.problems = problem.List{resolve.Idle(file)}
 	}
 	p.note(resolved.Notes...)
@@ -83,7 +93,7 @@ func (c *Coordinator) examine(ctx context.Context, p *proposal) error {
 		return nil
 	}
 	p.changes = append(p.record.Follow(p.was, c.Cluster.Prefix, p.rows), p.changes...)
-	if p.unchanged() {
+	if p.record.Wanted = cmp.Or(p.wanted, p.record.Wanted); p.unchanged() {
 		p.changes = nil
 	} else if len(p.changes) == 0 {
 		p.changes = []*api.Change{{Action: transition.Update, What: "the stored file; nothing that runs changes"}}
@@ -105,9 +115,18 @@ func (c *Coordinator) Check(ctx context.Context, request *api.CheckRequest) (*ap
 
 // Apply implements ControlService.
 func (c *Coordinator) Apply(ctx context.Context, request *api.ApplyRequest) (*api.ApplyResponse, error) {
-	response, err := c.apply(ctx, request)
+	return c.applyAndCleanUp(ctx, request, func() (*proposal, error) { return c.propose(ctx, request.File) })
+}
+
+// ApplyFile is Apply for a file that is parsed already. One that has an Origin may have nothing to run.
+func (c *Coordinator) ApplyFile(ctx context.Context, file *pipefile.File, allowDestructive bool) (*api.ApplyResponse, error) {
+	return c.applyAndCleanUp(ctx, &api.ApplyRequest{AllowDestructive: allowDestructive}, func() (*proposal, error) { return c.proposeFile(ctx, file, nil) })
+}
+
+func (c *Coordinator) applyAndCleanUp(ctx context.Context, request *api.ApplyRequest, propose func() (*proposal, error)) (*api.ApplyResponse, error) {
+	response, err := c.apply(ctx, request, propose)
 	for attempt := 1; errors.Is(err, errOvertaken) && attempt < storeAttempts; attempt++ {
-		response, err = c.apply(ctx, request)
+		response, err = c.apply(ctx, request, propose)
 	}
 	if err != nil {
 		return nil, err
@@ -117,8 +136,8 @@ func (c *Coordinator) Apply(ctx context.Context, request *api.ApplyRequest) (*ap
 	return response, err
 }
 
-func (c *Coordinator) apply(ctx context.Context, request *api.ApplyRequest) (*api.ApplyResponse, error) {
-	p, err := c.propose(ctx, request.File)
+func (c *Coordinator) apply(ctx context.Context, request *api.ApplyRequest, propose func() (*proposal, error)) (*api.ApplyResponse, error) {
+	p, err := propose()
 	if err != nil {
 		return nil, err
 	}
@@ -131,8 +150,7 @@ func (c *Coordinator) apply(ctx context.Context, request *api.ApplyRequest) (*ap
 	}
 	for _, change := range p.changes {
 		if change.Destructive && !request.AllowDestructive {
-			p.problems = append(p.problems, problem.New("apply.destructive", "applying the file would %s %s", change.Action, change.What).
-				WithFix("if that is meant, apply it with --allow-destructive"))
+			p.problems = append(p.problems, destructive(&p.record.File, change))
 		}
 	}
 	if len(p.problems) > 0 {
@@ -147,6 +165,15 @@ func (c *Coordinator) apply(ctx context.Context, request *api.ApplyRequest) (*ap
 		response.Outcome = "created"
 	}
 	return response, c.replace(ctx, p.base, p.record, p.places)
+}
+
+func destructive(file *pipefile.File, change *api.Change) *problem.Error {
+	if file.Maker() == pipefile.Connector {
+		return problem.New("apply.destructive", "following the configuration would %s %s", change.Action, change.What).
+			WithFix("if that is meant, send the configuration with ?allowDestructive=true")
+	}
+	return problem.New("apply.destructive", "applying the file would %s %s", change.Action, change.What).
+		WithFix("if that is meant, apply it with --allow-destructive")
 }
 
 // replace stores a record, provided that base is still the stored one and nothing else has taken what it writes.
@@ -167,6 +194,9 @@ func (c *Coordinator) refresh(ctx context.Context, name string) error {
 		return err
 	}
 	defer unlock()
+	if err := c.followConnector(ctx, name, isPending); err != nil {
+		return err
+	}
 	base, was, err := c.current(ctx, name)
 	if err != nil || base == nil || was.Wanted != spec.Running {
 		return err
@@ -175,7 +205,7 @@ func (c *Coordinator) refresh(ctx context.Context, name string) error {
 	if ctx.Err() != nil || asJSON(resolved.Resolved) == asJSON(was.Resolved) {
 		return ctx.Err()
 	}
-	record := &transition.Record{Resolved: resolved.Resolved, File: was.File, Claims: was.Claims}
+	record := &transition.Record{Resolved: resolved.Resolved, File: was.File, Claims: was.Claims, Pending: was.Pending}
 	changes := record.Follow(was, c.Cluster.Prefix, nil)
 	if i := slices.IndexFunc(changes, (*api.Change).GetDestructive); i >= 0 {
 		return problem.New("apply.destructive", "following the databases would %s %s", changes[i].Action, changes[i].What).

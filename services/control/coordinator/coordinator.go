@@ -56,7 +56,7 @@ type Coordinator struct {
 // New returns the coordinator of a service.
 func New(s *service.Service) *Coordinator {
 	c := &Coordinator{Service: s, fleet: fleet.New(s.Catalog, s.Security)}
-	c.resolver = resolve.Resolver{World: world{s.Registry, c}, Prefix: s.Cluster.Prefix}
+	c.resolver = resolve.Resolver{World: world{s.Registry, c}, Prefix: s.Cluster.Prefix, Peek: c.peek}
 	return c
 }
 

@@ -42,10 +42,10 @@ func (c *Coordinator) want(ctx context.Context, name string, state spec.State, a
 		case accept:
 			r.Pipeline.Accepted++
 		}
-		if units = d.Units(); r.Wanted == state && !accept {
+		if units = d.Units(); r.Wanted == state && r.Halt == "" && !accept {
 			return nil, nil
 		}
-		r.Wanted = state
+		r.Wanted, r.Halt = state, ""
 		return r, nil
 	})
 	if err == nil {

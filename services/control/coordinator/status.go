@@ -10,6 +10,7 @@ import (
 	"braid/pkg/catalog"
 	"braid/pkg/problem"
 	"braid/pkg/spec"
+	"braid/services/control/resolve"
 	"braid/services/control/transition"
 )
 
@@ -63,7 +64,7 @@ func (c *Coordinator) GetStatus(ctx context.Context, request *api.GetStatusReque
 
 // standstills says why tables and views of a pipeline stand still.
 func standstills(r *transition.Record) problem.List {
-	var problems problem.List
+	problems := slices.Clone(r.Pending)
 	for _, topic := range slices.Sorted(maps.Keys(r.Stopped)) {
 		problems = append(problems, r.Stopped[topic])
 	}
@@ -112,6 +113,10 @@ func (c *Coordinator) status(ctx context.Context, d *catalog.Definition, answers
 		status.State = failed
 	case states[stalled]:
 		status.State = stalled
+	case len(d.Units()) == 0 && len(record.Pending) > 0:
+		if status.State = starting; !resolve.Awaited(record.Pending[0]) {
+			status.State = failed
+		}
 	case lasting || status.DeadLetters > 0:
 		status.State = degraded
 	case states[starting] || d.State != spec.Running:

@@ -100,6 +100,7 @@ func (s *supervisor) look(ctx context.Context) (busy bool) {
 	for _, m := range s.fleet.Members(all[1:]...) {
 		s.start(ctx, "follow "+m.Service+" at "+m.Address, 0, func() error { return s.follow(ctx, m) })
 	}
+	s.start(ctx, "look for connectors' new tables", retireAfter/6, func() error { return s.findNewTables(ctx) })
 	s.start(ctx, "retire dead replicas", retireAfter/6, func() error { return s.retire(ctx, all) })
 	return busy
 }

@@ -20,6 +20,8 @@ type File struct {
 	Sources     []Source `json:"sources,omitempty"`
 	Views       []View   `json:"views,omitempty"`
 	Sinks       []Sink   `json:"sinks,omitempty"`
+	// Origin is nil for a file that a user wrote.
+	Origin *Origin `json:"origin,omitempty"`
 	// PartitionsAt is where Partitions is set, or else where the name is.
 	PartitionsAt problem.Place `json:"-"`
 }
@@ -29,11 +31,12 @@ type Formats struct {
 	Key      format.Encoding `json:"key_format,omitempty"`
 	Value    format.Encoding `json:"value_format,omitempty"`
 	Envelope *bool           `json:"envelope,omitempty"`
+	BareKey  *bool           `json:"bare_key,omitempty"`
 }
 
 // Or fills in what f leaves out from defaults.
 func (f Formats) Or(defaults Formats) Formats {
-	return Formats{cmp.Or(f.Key, defaults.Key), cmp.Or(f.Value, defaults.Value), cmp.Or(f.Envelope, defaults.Envelope)}
+	return Formats{cmp.Or(f.Key, defaults.Key), cmp.Or(f.Value, defaults.Value), cmp.Or(f.Envelope, defaults.Envelope), cmp.Or(f.BareKey, defaults.BareKey)}
 }
 
 // View is a query. Its SQL is empty if a mistake was reported there.

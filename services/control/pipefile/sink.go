@@ -17,7 +17,7 @@ import (
 
 var sinkKinds = []string{spec.Mongo, spec.Postgres, spec.MySQL, spec.StarRocks, spec.File}
 
-// The modes of a SQL sink.
+// The modes of a sink.
 const (
 	Upsert = "upsert"
 	Append = "append"
@@ -38,6 +38,7 @@ type Sink struct {
 	// Mode is empty if the topic decides.
 	Mode  string     `json:"mode,omitempty"`
 	Files spec.Files `json:"files,omitzero"`
+	Sharing
 	// Unusable says that a mistake was reported which leaves the target unknown.
 	Unusable bool `json:"-"`
 }
@@ -45,11 +46,12 @@ type Sink struct {
 func sinkKeys(kind string) []string {
 	switch kind {
 	case spec.Mongo:
-		return []string{"from", "url", "database", "collection", "adopt", "drop_sub_milliseconds"}
+		return []string{"from", "url", "database", "collection", "adopt", "drop_sub_milliseconds", "mode", "shared", "key", "record_key", "keep_deleted",
+			"key_format", "value_format", "envelope", "nested_id"}
 	case spec.File:
 		return []string{"from", "path", "format", "folders", "roll_size", "roll_age", "roll_idle", "columns", "adopt"}
 	case spec.Postgres, spec.MySQL, spec.StarRocks:
-		return []string{"from", "url", "table", "columns", "mode", "adopt"}
+		return []string{"from", "url", "table", "columns", "mode", "adopt", "shared", "key", "record_key", "keep_deleted", "key_format", "value_format"}
 	}
 	var all []string
 	for _, kind := range sinkKinds {
@@ -62,7 +64,7 @@ func (r *reader) sink(e entry) Sink {
 	kind, s := r.open(e, "sink", sinkKinds, sinkKeys)
 	sink := Sink{
 		Name: e.key, Kind: kind, Adopt: s.flag("adopt"), DropSubMilliseconds: s.flag("drop_sub_milliseconds"),
-		Columns: s.names("columns"), Mode: s.choice("mode", Upsert, Append),
+		Columns: s.names("columns"), Mode: s.choice("mode", Upsert, Append), Sharing: s.sharing(),
 	}
 	if e.value.kind == mapping {
 		sink.From = s.required("from", "VIEW")
@@ -76,6 +78,9 @@ func (r *reader) sink(e entry) Sink {
 	case spec.Mongo:
 		sink.Connection, usable = s.connection()
 		sink.Database, sink.Collection = s.required("database", "NAME").Value, s.required("collection", "NAME").Value
+		if sink.Mode == Append {
+			r.report(s.values["mode"].Place, "file.value", "a collection has no mode append", "leave mode out: a stream is appended")
+		}
 		usable = usable && sink.Database != "" && sink.Collection != ""
 	case spec.File:
 		sink.Files, sink.Mode = s.files(), Append

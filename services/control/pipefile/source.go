@@ -22,6 +22,7 @@ type Source struct {
 	Slot        string            `json:"slot,omitempty"`
 	Formats     Formats           `json:"formats,omitzero"`
 	Tables      []Table           `json:"tables,omitempty"`
+	Naming
 	// Unusable says that a mistake was reported which leaves only the name to go by.
 	Unusable bool `json:"-"`
 }
@@ -36,6 +37,8 @@ type Table struct {
 	Formats    Formats  `json:"formats,omitzero"`
 	// Pipeline is a collection's aggregation stages, as JSON.
 	Pipeline Text `json:"pipeline,omitzero"`
+	// Selection is set for an entry that stands for all the tables which it matches. Its Name is then its first pattern.
+	Selection
 }
 
 // Column is a declared column of a topic or collection.
@@ -52,14 +55,14 @@ func (r *reader) source(e entry) Source {
 		case spec.Kafka:
 			return keys
 		case spec.MSSQL, spec.MySQL, spec.Mongo:
-			return append(keys, "url", "topic_prefix")
+			return append(keys, "url", "topic_prefix", "topic", "routes")
 		default:
-			return append(keys, "url", "topic_prefix", "publication", "slot")
+			return append(keys, "url", "topic_prefix", "topic", "routes", "publication", "slot")
 		}
 	})
 	source := Source{
 		Name: e.key, Kind: kind, Formats: s.formats(), Unusable: kind == "",
-		Publication: s.text("publication", "NAME").Value, Slot: s.text("slot", "NAME").Value,
+		Publication: s.text("publication", "NAME").Value, Slot: s.text("slot", "NAME").Value, Naming: s.naming(),
 	}
 	if kind != "" && kind != spec.Kafka {
 		var usable bool
@@ -89,11 +92,15 @@ func (r *reader) table(n *node, sourceKind string) Table {
 	if sourceKind == spec.Mongo {
 		keys = append(keys, "pipeline")
 	}
+	if sourceKind != spec.Kafka {
+		keys = append(keys, "match", "except", "match_columns", "except_columns")
+	}
 	s := r.settings(n, "a table", n.Place, keys...)
 	t := Table{
-		Name: s.required("name", "public.orders"), Key: s.names("key"), AppendOnly: s.flag("append_only"),
+		Key: s.names("key"), AppendOnly: s.flag("append_only"),
 		Exclude: s.names("exclude_columns"), Formats: s.formats(), Pipeline: r.aggregation(s.values["pipeline"]),
 	}
+	t.Name, t.Selection = s.selection()
 	switch columns := s.values["columns"]; {
 	case columns != nil && (sourceKind == spec.Postgres || sourceKind == spec.MSSQL || sourceKind == spec.MySQL):
 		r.report(columns.Place, "file.unknown_key", "columns are declared only for a topic or a collection: this database describes its own",

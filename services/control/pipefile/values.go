@@ -124,16 +124,22 @@ func (s *settings) names(key string) (names []Text) {
 	return names
 }
 
-var formatKeys = []string{"key_format", "value_format", "envelope"}
+var formatKeys = []string{"key_format", "value_format", "envelope", "bare_key"}
+
+// NoKey is the key_format of a stream whose records have none.
+const NoKey format.Encoding = "none"
 
 func (s *settings) formats() Formats {
 	encodings := []string{string(format.Avro), string(format.JSON), string(format.JSONSchema)}
 	f := Formats{
-		Key:   format.Encoding(s.choice("key_format", append(encodings, string(format.Plain))...)),
+		Key:   format.Encoding(s.choice("key_format", append(encodings, string(format.Plain), string(format.Text), string(NoKey))...)),
 		Value: format.Encoding(s.choice("value_format", encodings...)),
 	}
 	if s.values["envelope"] != nil {
 		f.Envelope = new(s.flag("envelope"))
+	}
+	if s.values["bare_key"] != nil {
+		f.BareKey = new(s.flag("bare_key"))
 	}
 	return f
 }

@@ -22,7 +22,7 @@ func (s *resolution) shapeForeign(ctx context.Context, t *table) {
 	t.Topic.Name, t.Topic.Foreign, t.Whole = t.Name, true, true
 	partitions, policy, err := s.describeTopic(ctx, t.Name)
 	if err == nil && partitions == 0 {
-		err = problem.New("topic.missing", "there is no topic %q in Kafka", t.Name).WithFix("check its name, or create it first: Braid does not make a topic that others write")
+		err = missingTopic(t.Name)
 	}
 	if err == nil {
 		err = s.foreignColumns(ctx, t)
@@ -54,6 +54,10 @@ func (s *resolution) shapeForeign(ctx context.Context, t *table) {
 	s.report(t.at, setFormats(&t.Topic, found, t.Topic.Envelope))
 }
 
+func missingTopic(name string) error {
+	return problem.New(codeNoTopic, "there is no topic %q in Kafka", name).WithFix("check its name, or create it first: Braid does not make a topic that others write")
+}
+
 func (s *resolution) describeTopic(ctx context.Context, name string) (partitions int, policy string, err error) {
 	if notInTopic.MatchString(name) || len(name) > maxTopic || name == "." || name == ".." {
 		return 0, "", nil
@@ -70,7 +74,7 @@ func (s *resolution) foreignColumns(ctx context.Context, t *table) error {
 		inferred, err := format.Infer(ctx, t.Topic.Topic, s.World)
 		if p := problem.As(err); err == nil {
 			t.Topic.Topic = inferred
-		} else if p == nil || p.Code != "format.no_subject" || len(t.listed.Columns) == 0 {
+		} else if p == nil || p.Code != codeNoSubject || len(t.listed.Columns) == 0 {
 			return err
 		}
 	}

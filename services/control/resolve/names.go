@@ -110,7 +110,7 @@ func (s *resolution) nameTopics(src *source, prefix string) {
 	taken := map[string]bool{}
 	for _, topic := range s.previous.Pipeline.Topics() {
 		for _, t := range src.tables {
-			if o := topic.Origin; o.Prefix == prefix && o.Schema == t.Schema && o.Table == t.Name {
+			if o := topic.Origin; o.Prefix == prefix && o.Schema == t.Schema && o.Table == t.Name && slices.Contains(t.topicNames(prefix), topic.Name) {
 				t.Topic.Name, taken[Collision(topic.Name)] = topic.Name, true
 			}
 		}
@@ -118,16 +118,42 @@ func (s *resolution) nameTopics(src *source, prefix string) {
 	// Names that need no mending choose first.
 	for _, mended := range []bool{false, true} {
 		for _, t := range src.tables {
-			name := prefix + "." + t.String()
-			if t.Topic.Name != "" || notInTopic.MatchString(name) != mended {
+			if t.Topic.Name != "" || notInTopic.MatchString(src.TopicOf(prefix, t.Schema, t.Name)) != mended {
 				continue
 			}
-			if name = notInTopic.ReplaceAllString(name, "_"); taken[Collision(name)] || len(name) > maxTopic {
-				sum := sha256.Sum256([]byte(t.Schema + "\x00" + t.Name))
-				name = fmt.Sprintf("%.*s-%x", maxTopic-9, name, sum[:4])
+			names := t.topicNames(prefix)
+			name := names[0]
+			if taken[Collision(name)] || len(name) > maxTopic {
+				name = names[1]
 			}
 			t.Topic.Name, taken[Collision(name)] = name, true
 		}
+	}
+	s.refuseMerges(src, prefix)
+}
+
+// topicNames returns the name that a table's topic should have, and the one to use if it cannot.
+func (t *table) topicNames(prefix string) []string {
+	name := notInTopic.ReplaceAllString(t.source.TopicOf(prefix, t.Schema, t.Name), "_")
+	sum := sha256.Sum256([]byte(t.Schema + "\x00" + t.Name))
+	return []string{name, fmt.Sprintf("%.*s-%x", maxTopic-9, name, sum[:4])}
+}
+
+// refuseMerges reports the tables that a source's own naming gives one topic, or none.
+func (s *resolution) refuseMerges(src *source, prefix string) {
+	if src.Topic == "" && len(src.Routes) == 0 {
+		return
+	}
+	writers := map[string]*table{}
+	for _, t := range src.tables {
+		name := src.TopicOf(prefix, t.Schema, t.Name)
+		if other := writers[name]; other != nil {
+			s.report(t.at, problem.New("file.topic", "%s and %s would share the topic %s", other.title(), t.title(), name).
+				WithFix("give each a topic of its own, and merge them in a view with UNION ALL"))
+		} else if strings.Trim(name, ".") == "" {
+			s.report(t.at, problem.New("file.topic", "the topic of %s would be named %q", t.title(), name).WithFix("change the source's topic or routes"))
+		}
+		writers[name] = t
 	}
 }
 

@@ -33,6 +33,8 @@ type Resolver struct {
 	World World
 	// Prefix starts the names of internal topics.
 	Prefix string
+	// Peek passes some of a topic's latest records to learn, and goes further back until that has returned true.
+	Peek func(ctx context.Context, topic string, learn func(key, value []byte) bool) error
 }
 
 // Resolved is a pipeline with all its tables, whether or not they can be captured.

@@ -27,7 +27,7 @@ func (s *resolution) bindSinks(ctx context.Context) []feed {
 			continue
 		}
 		var err error
-		feeds[i], err = s.findFeed(ctx, sink.From)
+		feeds[i], err = s.findFeed(ctx, &s.file.Sinks[i])
 		if s.report(sink.From.Place, err); feeds[i].table != nil {
 			feeds[i].table.Whole = true
 			feeds[i].table.copied = feeds[i].table.copied || sink.Kind == spec.Mongo
@@ -36,7 +36,8 @@ func (s *resolution) bindSinks(ctx context.Context) []feed {
 	return feeds
 }
 
-func (s *resolution) findFeed(ctx context.Context, from pipefile.Text) (feed, error) {
+func (s *resolution) findFeed(ctx context.Context, sink *pipefile.Sink) (feed, error) {
+	from := sink.From
 	parts, err := splitName(from.Value)
 	if err != nil {
 		return feed{}, err
@@ -58,7 +59,7 @@ func (s *resolution) findFeed(ctx context.Context, from pipefile.Text) (feed, er
 	}
 	switch {
 	case err != nil:
-		return s.foreignFeed(ctx, from, err)
+		return s.foreignFeed(ctx, sink, err)
 	case owners[i].view != nil:
 		return feed{view: owners[i].view}, nil
 	}
@@ -73,11 +74,15 @@ func (s *resolution) topicName(name []string, owner candidate) string {
 	case owner.source.Kind == spec.Kafka:
 		return name[1]
 	}
-	return cmp.Or(owner.source.TopicPrefix, s.Pipeline.Name+"."+name[0]) + "." + strings.Join(name[1:], ".")
+	return owner.source.TopicOf(cmp.Or(owner.source.TopicPrefix, s.Pipeline.Name+"."+name[0]), name[1], name[2])
 }
 
-// foreignFeed takes from as a topic that the file does not mention, and returns unknown if there is none.
-func (s *resolution) foreignFeed(ctx context.Context, from pipefile.Text, unknown error) (feed, error) {
+// foreignFeed takes a sink's from as a topic that the file does not mention, and returns unknown if there is none.
+func (s *resolution) foreignFeed(ctx context.Context, sink *pipefile.Sink, unknown error) (feed, error) {
+	from := sink.From
+	if sink.Shared {
+		unknown = missingTopic(from.Value)
+	}
 	partitions, _, err := s.describeTopic(ctx, from.Value)
 	if was, found := s.previousTopic(from.Value); err != nil || partitions == 0 || found && !was.Foreign {
 		return feed{}, cmp.Or(err, unknown)
@@ -85,7 +90,11 @@ func (s *resolution) foreignFeed(ctx context.Context, from pipefile.Text, unknow
 	if len(s.sources) == 0 || s.sources[len(s.sources)-1].Name.Value != Topics {
 		s.sources = append(s.sources, &source{Source: pipefile.Source{Name: pipefile.Text{Value: Topics}, Kind: spec.Kafka}})
 	}
-	return feed{table: s.sources[len(s.sources)-1].table([]string{from.Value}, from.Place)}, nil
+	t := s.sources[len(s.sources)-1].table([]string{from.Value}, from.Place)
+	if sink.Shared && t.sharer == nil {
+		t.sharer = sink
+	}
+	return feed{table: t}, nil
 }
 
 func (s *resolution) addSinks(feeds []feed) {
@@ -111,7 +120,10 @@ func (s *resolution) addSinks(feeds []feed) {
 // fitSink looks up a sink's columns, and reports whether its settings suit its topic.
 func (s *resolution) fitSink(sink *spec.Sink, written pipefile.Sink, from spec.Topic) bool {
 	before := len(s.Problems)
-	if written.Mode == pipefile.Upsert && !from.Keyed() {
+	if written.Shared {
+		s.share(sink, written, from)
+	}
+	if from = sink.Input(from); len(s.Problems) == before && written.Mode == pipefile.Upsert && !from.Keyed() {
 		s.report(written.From.Place, problem.New("sink.no_key", "sink %s cannot upsert %s, which is a stream", sink.Name, from.Name).
 			WithFix("leave out `mode` to append it, or give it a key: `key` on its table, or GROUP BY in a view"))
 	}

@@ -44,6 +44,8 @@ type table struct {
 	used   map[string]bool
 	// copied says that a MongoDB sink reads the table itself.
 	copied bool
+	// sharer is the shared sink whose settings say how this unlisted topic is read.
+	sharer *pipefile.Sink
 }
 
 func (src *source) spec() spec.Source {
@@ -112,7 +114,11 @@ func (src *source) table(name []string, at problem.Place) *table {
 
 // findListed looks up the entries of a source's tables.
 func (s *resolution) findListed(src *source) {
+	defer s.findMatched(src)
 	for _, listed := range src.Tables {
+		if len(listed.Match) > 0 {
+			continue
+		}
 		name, err := src.find(listed.Name)
 		if s.report(listed.Name.Place, err); name == nil {
 			continue
@@ -158,11 +164,16 @@ func (s *resolution) shapeTables(ctx context.Context, src *source) {
 	}
 	for _, t := range src.tables {
 		before := len(s.Problems)
-		if src.Kind == spec.Kafka {
+		if t.sharer != nil {
+			s.report(t.at, s.shapeShared(ctx, t))
+		} else if src.Kind == spec.Kafka {
 			s.shapeForeign(ctx, t)
 		} else {
 			t.Topic.Origin = format.Origin{
 				Connector: src.described.Connector, Prefix: prefix, Database: src.described.Database, Schema: t.Schema, Table: t.Name,
+			}
+			if src.Kind == spec.MySQL {
+				t.Topic.Origin.Database = t.Schema
 			}
 			if src.Kind == spec.Mongo && !s.shapeCollection(t) {
 				continue
@@ -198,8 +209,13 @@ func (s *resolution) shapeCaptured(t *table) {
 		return
 	}
 	unavailable := slices.Sorted(maps.Keys(t.hidden))
+	formats := t.listed.Formats.Or(t.source.Formats)
 	if t.NamedKey = len(t.listed.Key) > 0; t.NamedKey {
 		schema.Key = s.keyColumns(t, schema.Columns)
+	} else if formats.Key == pipefile.NoKey && t.listed.AppendOnly {
+		t.NamedKey, schema.Key = true, nil
+	} else if len(schema.Key) == 0 && len(t.listed.Match) > 0 {
+		t.listed.AppendOnly = true
 	} else if len(schema.Key) == 0 && !t.listed.AppendOnly {
 		s.report(t.at, problem.New("table.no_key", "%s has no primary key", t.title()).
 			WithFix("list it under its source's tables as {name: %s, key: [COLUMN]}, or as {name: %[1]s, append_only: true} if rows are only ever inserted", t))
@@ -212,6 +228,11 @@ func (s *resolution) shapeCaptured(t *table) {
 		s.report(written.Place, err)
 		t.Exclude = append(t.Exclude, name)
 	}
+	t.MatchColumns, t.ExceptColumns = t.listed.MatchColumns, t.listed.ExceptColumns
+	t.excludeByPattern(append(row.Names(schema.Columns), unavailable...))
+	if i := slices.IndexFunc(schema.Key, func(c row.Column) bool { return t.unwanted(c.Name) }); i >= 0 {
+		s.report(t.at, problem.New("table.excluded_key", "column %q is part of the key of %s", schema.Key[i].Name, t.title()).WithFix("change the patterns to keep it"))
+	}
 	for _, name := range unavailable {
 		if why := t.hidden[name]; t.Whole && !slices.Contains(t.Exclude, name) {
 			s.report(t.at, why.WithFix("%s; or list the table with exclude_columns: [%s]", why.Fix, name))
@@ -219,11 +240,12 @@ func (s *resolution) shapeCaptured(t *table) {
 	}
 	t.setSchema(schema)
 	t.Topic.Partitions, t.Topic.Stream, s.Rows[t.Topic.Name] = s.file.Partitions, t.listed.AppendOnly, rows
-	s.report(t.at, setFormats(&t.Topic, t.listed.Formats.Or(t.source.Formats), true))
+	s.report(t.at, setFormats(&t.Topic, formats, true))
 }
 
 // setSchema gives the table all these columns but the excluded ones.
 func (t *table) setSchema(schema row.Schema) {
+	t.excludeByPattern(row.Names(schema.Columns))
 	for _, name := range t.Exclude {
 		t.hidden[name] = problem.New("table.excluded", "column %q of %s is excluded", name, t.title()).WithFix("take it out of exclude_columns")
 	}
@@ -249,8 +271,14 @@ func (s *resolution) keyColumns(t *table, columns []row.Column) (key []row.Colum
 func setFormats(t *spec.Topic, f pipefile.Formats, envelope bool) error {
 	f = f.Or(pipefile.Formats{Key: format.Avro, Value: format.Avro, Envelope: &envelope})
 	t.Key, t.Value, t.Envelope = f.Key, f.Value, *f.Envelope
-	if t.Key == format.Plain && len(t.Schema.Key) > 1 {
-		return problem.New("file.key_format", "key_format plain holds one column, and the key is %s", KeyText(*t)).WithFix("use avro or json")
+	t.BareKey = f.BareKey != nil && *f.BareKey
+	switch {
+	case (t.Key == format.Plain || t.Key == format.Text) && len(t.Schema.Key) > 1:
+		return problem.New("file.key_format", "key_format %s holds one column, and the key is %s", t.Key, KeyText(*t)).WithFix("use avro or json")
+	case t.BareKey && len(t.Schema.Key) > 1:
+		return problem.New("file.key_format", "a bare key is one column, and the key of %s is %s", t.Name, KeyText(*t)).WithFix("leave out bare_key")
+	case t.Key == pipefile.NoKey && len(t.Schema.Key) > 0:
+		return problem.New("file.key_format", "key_format none is for a stream, and the key is %s", KeyText(*t)).WithFix("use it with append_only, and without key")
 	}
 	return nil
 }

@@ -29,6 +29,30 @@ type Record struct {
 	// Claims name what each unit alone may write, in its database's own terms.
 	Claims map[string][]string `json:"claims,omitempty"`
 	Chores []Chore             `json:"chores,omitempty"`
+	// Pending says why a connector's pipeline does not yet do all that its file asks.
+	Pending problem.List `json:"pending,omitempty"`
+	// Halt is set if a connector is paused because it was stopped or deleted.
+	Halt Halt `json:"halt,omitempty"`
+}
+
+// Halt is a kind of pause that Kafka Connect has and pipelines do not.
+type Halt string
+
+// The halts.
+const (
+	Stopped Halt = "stopped"
+	// Retired is a deleted connector, whose topics and positions remain.
+	Retired Halt = "retired"
+)
+
+// Retire pauses r, and gives it the chores that make its sources cost their databases nothing.
+func (r *Record) Retire() {
+	r.Wanted, r.Halt = spec.Paused, Retired
+	for _, s := range r.Pipeline.Sources {
+		if s.Kind == spec.Postgres {
+			r.addChore(Chore{Source: s.Name, Was: new(r.Pipeline), Claims: r.Claims[s.Unit().Name]})
+		}
+	}
 }
 
 // Chore is a clean-up that is still to be done. It can be repeated.
@@ -125,12 +149,16 @@ func (r *Record) Conflicts(prefix string, stored []*catalog.Definition, places m
 		} else if d.Name == r.Pipeline.Name {
 			continue
 		}
+		title := "pipeline " + d.Name
+		if other.Halt == Retired {
+			title += " (left by a deleted connector, until `braid delete " + d.Name + "`)"
+		}
 		for _, topic := range other.Owned(prefix) {
-			topics[resolve.Collision(topic)] = "pipeline " + d.Name + " writes topic " + topic
+			topics[resolve.Collision(topic)] = title + " writes topic " + topic
 		}
 		for unit, claimed := range other.Claims {
 			for _, claim := range claimed {
-				claims[claim] = unit + " of pipeline " + d.Name
+				claims[claim] = unit + " of " + title
 			}
 		}
 		for _, c := range other.Chores {

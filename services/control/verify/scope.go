@@ -67,6 +67,10 @@ func (v *run) scope() (exams []*exam, err error) {
 	}
 	for _, s := range p.Sinks {
 		e := v.sinkExam(s)
+		if s.Shared {
+			v.report.Unverified = append(v.report.Unverified, &api.Unverified{Copy: e.name, Why: "it is shared, so it may hold rows that its topic does not"})
+			continue
+		}
 		if streams[s.From] == "" && s.Appends(e.relation.topic) {
 			why := "it is appended to, so it holds a history and not the rows as they are now"
 			v.report.Unverified = append(v.report.Unverified, &api.Unverified{Copy: e.name, Why: why})

@@ -22,6 +22,8 @@ type codec struct {
 	key []row.Column
 	// dropFine leaves out what a BSON date cannot hold.
 	dropFine bool
+	// nestedID makes the _id of a one-column key a subdocument too.
+	nestedID bool
 	json     jsonWriter
 	// tooDeep is set by a row whose arrays and objects nest past the limit.
 	tooDeep bool

@@ -86,7 +86,7 @@ func decimal128(v row.Value) (high, low uint64, ok bool) {
 
 // ID appends the _id element: the key's one value, or a document of its several.
 func (c *codec) ID(dst []byte, key row.Row) []byte {
-	if len(key) == 1 {
+	if len(key) == 1 && !c.nestedID {
 		return appendKeyElement(dst, "_id", &c.key[0].Type, key[0])
 	}
 	start, dst := bsoncore.AppendDocumentElementStart(dst, "_id")

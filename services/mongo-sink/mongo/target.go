@@ -75,7 +75,7 @@ func (t *target) NewCodec(key []row.Column) sink.Codec {
 	if t.sink.Verbatim {
 		return verbatim{}
 	}
-	return &codec{key: key, dropFine: t.sink.DropSubMilliseconds}
+	return &codec{key: key, dropFine: t.sink.DropSubMilliseconds, nestedID: t.sink.NestedID}
 }
 
 // ask bounds some requests in time, and explains their error.

@@ -75,6 +75,8 @@ func (t *target) Check(ctx context.Context, schema row.Schema) (string, error) {
 	} else if err != nil {
 		return "", err
 	}
+	// Nothing that a user may read tells one cluster from another.
+	claim := "StarRocks table " + t.Name()
 	var problems problem.List
 	release := make([]int, 3)
 	if n, _ := fmt.Sscanf(version[0][0], "%d.%d.%d", &release[0], &release[1], &release[2]); n == 3 && slices.Compare(release, oldest) < 0 {
@@ -83,7 +85,7 @@ func (t *target) Check(ctx context.Context, schema row.Schema) (string, error) {
 	problems = append(problems, checkNames(schema.Columns)...)
 	found, err := t.describe(ctx)
 	if err != nil {
-		return "", err
+		return claim, err
 	}
 	if found == nil {
 		_, err = t.state(ctx, newLabel())
@@ -91,10 +93,9 @@ func (t *target) Check(ctx context.Context, schema row.Schema) (string, error) {
 		problems, err = append(problems, t.checkTable(found)...), t.probe(ctx, t.name)
 	}
 	if err != nil && problem.As(err) == nil && len(problems) == 0 {
-		return "", err // it may pass
+		return claim, err // it may pass
 	}
-	// Nothing that a user may read tells one cluster from another.
-	return "StarRocks table " + t.Name(), append(problems, problem.All(err, "sink.unchecked")...).Err()
+	return claim, append(problems, problem.All(err, "sink.unchecked")...).Err()
 }
 
 func checkNames(columns []row.Column) (problems problem.List) {

@@ -47,7 +47,7 @@ func parseAddress(text string) (*address, error) {
 	if err == nil {
 		query, err = url.ParseQuery(u.RawQuery)
 	}
-	if err != nil || u.Scheme != "starrocks" || u.Hostname() == "" || u.User.Username() == "" || len(u.Path) < 2 || u.Fragment != "" || !fitsHeader(u.Path[1:]) {
+	if err != nil || u.Scheme != "starrocks" && u.Scheme != "mysql" || u.Hostname() == "" || u.User.Username() == "" || len(u.Path) < 2 || u.Fragment != "" || !fitsHeader(u.Path[1:]) {
 		return nil, badURL("is malformed, or lacks a user, a host or a database")
 	}
 	known := slices.Concat(ownOptions, tlsOptions)
