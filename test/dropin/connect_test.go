@@ -34,6 +34,7 @@ func TestConnect(t *testing.T) {
 	for name, test := range map[string]func(connectUser){
 		"quotes": connectQuotes, "visits": connectVisits, "logs": connectLogs,
 		"calls": connectCalls, "mistakes": connectMistakes, "copy": connectCopy, "documents": connectDocuments,
+		"token": connectToken,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -183,6 +184,13 @@ func connectCalls(u connectUser) {
 	require.Equal(u, []string{`7 {"id":7}`}, u.records(u.name+".public.later"))
 	require.Contains(u, u.call(200, "GET", path+"/topics", nil).body, topic)
 
+	// A new table that cannot be captured shows in the status, until it is gone.
+	db.Exec(`CREATE TABLE pairs (id int, n int, PRIMARY KEY (id, n))`)
+	u.call(204, "POST", path+"/tasks/0/restart", nil)
+	require.Contains(u, u.call(200, "GET", path+"/status", nil).body, "a bare key is one column")
+	db.Exec(`DROP TABLE pairs`)
+	u.wait(u.name)
+
 	// Deleting keeps the topics and frees the slot. A connector of the same name makes up for what it missed.
 	u.call(204, "DELETE", path, nil)
 	u.call(404, "GET", path, nil)
@@ -226,6 +234,15 @@ func connectMistakes(u connectUser) {
 	require.Regexp(u, `"errors":\["snapshot.mode=never[^\]]*\]*"\],"name":"snapshot.mode".*"error_count":1`,
 		u.call(200, "PUT", validate, u.debezium(db, "snapshot.mode=never\nname="+u.name)).body)
 	require.Empty(u, u.d.Servers.Topics(u.name))
+}
+
+func connectToken(u connectUser) {
+	address := stack.Loopback(harness.FreePort(u.T))
+	d := harness.Deploy(u.T, harness.Only(stack.Control), harness.Env("BRAID_TOKEN=open-sesame", "BRAID_CONNECT_LISTEN="+address))
+	u.d, d.ConnectURL = d, "http://"+address
+	u.call(401, "GET", "/connectors", nil)
+	d.ConnectURL = "http://:open-sesame@" + address
+	require.JSONEq(u, "[]", u.call(200, "GET", "/connectors", nil).body)
 }
 
 // connectCopy takes a table from MySQL to a table that has other rows, by its records' keys.

@@ -25,6 +25,7 @@ type proposal struct {
 	rows        map[string]int64
 	problems    problem.List
 	changes     []*api.Change
+	unanswered  bool
 	// wanted, if set, replaces the state that the user last asked for.
 	wanted spec.State
 }
@@ -57,7 +58,7 @@ func (c *Coordinator) proposeFile(ctx context.Context, file *pipefile.File, prob
 	resolved := c.resolver.Resolve(ctx, file, previous)
 	p := &proposal{
 		base: base, was: was, record: &transition.Record{Resolved: resolved.Resolved, File: *file},
-		places: resolved.Places, rows: resolved.Rows, problems: append(problems, resolved.Problems...),
+		places: resolved.Places, rows: resolved.Rows, unanswered: resolved.Unanswered, problems: append(problems, resolved.Problems...),
 	}
 	if was != nil && was.File.Partitions != file.Partitions {
 		p.problems = append(p.problems, problem.New("pipeline.partitions", "the pipeline has %d partitions, which cannot change to %d: every key would move", was.File.Partitions, file.Partitions).

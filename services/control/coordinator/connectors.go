@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"braid/pkg/api"
 	"braid/pkg/bus"
@@ -139,17 +138,17 @@ func (c *Coordinator) followConnector(ctx context.Context, name string, test fun
 	if err != nil || !IsConnector(was) || was.Wanted != spec.Running || !test(was) {
 		return err
 	}
-	resolved := false
+	answered := false
 	_, err = c.apply(ctx, &api.ApplyRequest{}, func() (*proposal, error) {
 		p, err := c.proposeConnector(ctx, ConnectorChange{File: &was.File})
 		if err == nil && p.base != base {
 			return nil, errOvertaken
 		}
-		resolved = err == nil && len(p.problems) == 0
+		answered = err == nil && !p.unanswered
 		return p, err
 	})
 	// A database that is away shows in the status of the units that run, which is never out of date.
-	if problem.As(err) != nil && ctx.Err() == nil && (resolved || isPending(was) || !unanswered(err)) {
+	if problem.As(err) != nil && ctx.Err() == nil && (answered || isPending(was)) {
 		refusals := problem.All(err, "")
 		if asJSON(refusals) == asJSON(was.Pending) {
 			return nil
@@ -161,12 +160,6 @@ func (c *Coordinator) followConnector(ctx context.Context, name string, test fun
 		return nil
 	}
 	return err
-}
-
-// unanswered reports whether a file's problems are that a source could not be asked, and not what it answered.
-func unanswered(err error) bool {
-	code := problem.As(err).Code
-	return !strings.HasPrefix(code, "table.") && !strings.HasPrefix(code, "file.")
 }
 
 // findNewTables has each source connector take in the tables that have come to match its patterns.

@@ -59,6 +59,8 @@ func (r Resolved) Runnable() spec.Pipeline {
 type Result struct {
 	Resolved
 	Problems problem.List
+	// Unanswered says that a source could not be asked about its tables.
+	Unanswered bool
 	// Notes are things that the user may not expect.
 	Notes []string
 	// Rows are the tables' estimated sizes, by topic.

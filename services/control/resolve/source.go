@@ -155,6 +155,7 @@ func (src *source) find(written pipefile.Text) ([]string, error) {
 
 // shapeTables fills in the topics of a source's tables.
 func (s *resolution) shapeTables(ctx context.Context, src *source) {
+	s.Unanswered = s.Unanswered || src.err != nil
 	if s.report(src.Name.Place, src.err); !src.usable() {
 		return
 	}
