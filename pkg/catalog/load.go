@@ -24,6 +24,8 @@ type Load struct {
 	// ForeignIDs are, for a stage of a view, the ids of the table topics that others write, and Accepted is the pipeline's count.
 	ForeignIDs string `json:"foreign_ids,omitempty"`
 	Accepted   int64  `json:"accepted,omitempty"`
+	// Home is set by a sink whose checkpoints are on a disk, to say which disk has the share. Its Topic is a name that no topic can have.
+	Home string `json:"home,omitempty"`
 }
 
 func loadName(topic string, shard int32) string { return fmt.Sprintf("%s/%d", topic, shard) }

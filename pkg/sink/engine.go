@@ -114,9 +114,12 @@ func (b *binding) foresee(ctx context.Context) ([]string, error) {
 func (e *engine) TearDownSink(ctx context.Context, request *api.TearDownSinkRequest) (*api.TearDownSinkResponse, error) {
 	return &api.TearDownSinkResponse{}, e.withTarget(request.PipelineJson, request.Sink, func(b *binding) error {
 		state, err := b.state(ctx)
-		if err != nil || !b.owns(state) {
+		if err == nil && b.owns(state) {
+			err = b.target.TearDown(ctx, *state.Ledger)
+		}
+		if err != nil {
 			return err
 		}
-		return b.target.TearDown(ctx, *state.Ledger)
+		return b.moveOut(ctx, e.service.Catalog)
 	})
 }

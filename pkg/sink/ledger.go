@@ -27,6 +27,8 @@ type Ledger struct {
 	Round    string `json:"round"`
 	Owner    Owner  `json:"owner"`
 	Basis    Basis  `json:"basis"`
+	// Home is the owner's first round in this place. It tells the ledgers on different disks apart.
+	Home string `json:"home,omitempty"`
 	// Sweeping says that the target may hold rows from before this round.
 	Sweeping bool `json:"sweeping"`
 	// Asked says that the user wants those deleted, however many they are.

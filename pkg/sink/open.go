@@ -66,6 +66,9 @@ func (o *opener) open(ctx context.Context) (*session, error) {
 	if err := o.task.Lease.Publish(offsets); err != nil {
 		return nil, err
 	}
+	if err := o.moveIn(ctx, state.Ledger); err != nil {
+		return nil, err
+	}
 	s := newSession(ctx, o, *state.Ledger)
 	if err := s.claim(state); err != nil {
 		s.close()
@@ -82,8 +85,10 @@ func (o *opener) settle(ctx context.Context) (State, error) {
 	}
 	info := o.task.Topics[o.topic.Name]
 	next := Ledger{Version: version, Round: rand.Text(), Owner: o.owner, Basis: o.basis(info.ID, info.Partitions, state.TargetID)}
+	next.Home = next.Round
 	var why string
 	if old := state.Ledger; o.owns(state) {
+		next.Home = old.Home
 		lost, err := o.expired(ctx, state)
 		if err != nil {
 			return state, err

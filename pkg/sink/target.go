@@ -41,6 +41,8 @@ type Driver struct {
 	Flat bool
 	// Widens says that a Flat target can also take, after those, the columns that the writer of a foreign Avro topic has added.
 	Widens bool
+	// Local is for targets that lie on a disk of the service's own. It names the setting that says where.
+	Local string
 	// Batch may be left zero.
 	Batch BatchSize
 }

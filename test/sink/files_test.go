@@ -16,6 +16,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
+	"braid/pkg/api"
 	"braid/pkg/row"
 	"braid/pkg/spec"
 	"braid/test/harness"
@@ -155,6 +156,40 @@ func TestFilesAreKilledAndMovedAway(t *testing.T) {
 		}
 		c.holds(0, want...)
 	})
+}
+
+func TestFilesAreNotWrittenAgainOnAnotherDisk(t *testing.T) {
+	t.Parallel()
+	first, second := newFileStore(t, spec.JSONLines), newFileStore(t, spec.JSONLines)
+	c := newTrial(t, first, people)
+	c.topic.Stream = true
+	c.start()
+	want := c.events("a", 100)
+	c.holds(0, want...)
+	stray := c.deploy.AddReplica(c.service, second.Settings()...)
+	c.awaitStatus(stray, func(s *api.UnitStatus) bool { return s.Problem.GetCode() == "sink.other_disk" })
+	want = append(want, c.events("b", 100)...)
+	stray.Stop()
+	if c.holds(0, want...); len(second.finished()) > 0 {
+		t.Fatalf("the other disk has %v", second.finished())
+	}
+
+	// The first disk is lost.
+	c.replicas[0].Stop()
+	stray.Start()
+	c.replicas[0], c.store = stray, second
+	c.flushFails("sink.other_disk", "BRAID_FILE_ROOT", "--accept")
+	c.pipeline.Accepted++
+	c.apply()
+	c.holds(0, want...)
+	c.expectNotice("may repeat rows")
+
+	// A sink that is removed and added again begins anew.
+	c.pause()
+	c.tearDown()
+	second.Drop()
+	c.resume()
+	c.holds(0, want...)
 }
 
 func TestFilesLifecycle(t *testing.T) {

@@ -46,7 +46,7 @@ const (
 func Driver(root string) sink.Driver {
 	_ = os.MkdirAll(root, folderMode) // each sink reports a root that cannot be used
 	return sink.Driver{
-		Kind: spec.File, Noun: "folder", Rows: "files", Flat: true,
+		Kind: spec.File, Noun: "folder", Rows: "files", Flat: true, Local: RootVariable,
 		// Each batch costs three waits for the disk.
 		Batch: sink.BatchSize{Changes: 16_000, Bytes: 4 << 20, Pause: 20 * time.Millisecond},
 		Open: func(_ string, s spec.Sink, in sink.Input) (sink.Target, error) {
