@@ -92,10 +92,14 @@ func (c *cli) printReport(report *api.VerifyReport, repaired bool) {
 	if len(report.BeforeRepair) > 0 {
 		c.printf("after the repair:\n")
 	}
-	var mendable int64
+	var mendable, appended int64
 	for _, comparison := range report.Comparisons {
 		c.printComparison(comparison)
-		mendable += comparison.Missing + comparison.Extra + comparison.Differing
+		if wrong := comparison.Missing + comparison.Extra + comparison.Differing; comparison.Appended {
+			appended += wrong
+		} else {
+			mendable += wrong
+		}
 	}
 	if report.Parked > 0 {
 		c.printf("other parked records: %d\n", report.Parked)
@@ -110,6 +114,9 @@ func (c *cli) printReport(report *api.VerifyReport, repaired bool) {
 	c.printf("%s: %s\n", report.Name, verdicts[report.Verdict].text)
 	if mendable > 0 && !repaired {
 		c.printf("  fix: run `braid verify %s --repair`\n", report.Name)
+	}
+	if appended > 0 {
+		c.printf("  fix: a repair changes no appended row; mend those yourself, or give the sink a new table or folder, which is filled from the topic\n")
 	}
 }
 

@@ -414,6 +414,8 @@ type Comparison struct {
 	Undecided     int64         `protobuf:"varint,7,opt,name=undecided,proto3" json:"undecided,omitempty"`
 	Differences   []*Difference `protobuf:"bytes,8,rep,name=differences,proto3" json:"differences,omitempty"`
 	UndecidedKeys []string      `protobuf:"bytes,9,rep,name=undecided_keys,json=undecidedKeys,proto3" json:"undecided_keys,omitempty"`
+	// The sink appends, and was compared with its topic. Its keys are records' places, and a repair does not mend it.
+	Appended      bool `protobuf:"varint,10,opt,name=appended,proto3" json:"appended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -509,6 +511,13 @@ func (x *Comparison) GetUndecidedKeys() []string {
 		return x.UndecidedKeys
 	}
 	return nil
+}
+
+func (x *Comparison) GetAppended() bool {
+	if x != nil {
+		return x.Appended
+	}
+	return false
 }
 
 type Unverified struct {
@@ -1387,6 +1396,199 @@ func (x *CompareRowsResponse) GetDifferences() []*Difference {
 	return nil
 }
 
+type ReadAppendedRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sink          *SinkName              `protobuf:"bytes,1,opt,name=sink,proto3" json:"sink,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadAppendedRequest) Reset() {
+	*x = ReadAppendedRequest{}
+	mi := &file_braid_v1_verify_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadAppendedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadAppendedRequest) ProtoMessage() {}
+
+func (x *ReadAppendedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_verify_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadAppendedRequest.ProtoReflect.Descriptor instead.
+func (*ReadAppendedRequest) Descriptor() ([]byte, []int) {
+	return file_braid_v1_verify_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ReadAppendedRequest) GetSink() *SinkName {
+	if x != nil {
+		return x.Sink
+	}
+	return nil
+}
+
+type ReadAppendedResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Stored []uint64               `protobuf:"fixed64,1,rep,packed,name=stored,proto3" json:"stored,omitempty"`
+	// These three have an entry for each record. The hash is 0 if the target cannot hold its row.
+	Hashes        []uint64       `protobuf:"fixed64,2,rep,packed,name=hashes,proto3" json:"hashes,omitempty"`
+	Partitions    []int32        `protobuf:"varint,3,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
+	Offsets       []int64        `protobuf:"varint,4,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
+	Terms         *AppendedTerms `protobuf:"bytes,5,opt,name=terms,proto3" json:"terms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadAppendedResponse) Reset() {
+	*x = ReadAppendedResponse{}
+	mi := &file_braid_v1_verify_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadAppendedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadAppendedResponse) ProtoMessage() {}
+
+func (x *ReadAppendedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_verify_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadAppendedResponse.ProtoReflect.Descriptor instead.
+func (*ReadAppendedResponse) Descriptor() ([]byte, []int) {
+	return file_braid_v1_verify_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ReadAppendedResponse) GetStored() []uint64 {
+	if x != nil {
+		return x.Stored
+	}
+	return nil
+}
+
+func (x *ReadAppendedResponse) GetHashes() []uint64 {
+	if x != nil {
+		return x.Hashes
+	}
+	return nil
+}
+
+func (x *ReadAppendedResponse) GetPartitions() []int32 {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+func (x *ReadAppendedResponse) GetOffsets() []int64 {
+	if x != nil {
+		return x.Offsets
+	}
+	return nil
+}
+
+func (x *ReadAppendedResponse) GetTerms() *AppendedTerms {
+	if x != nil {
+		return x.Terms
+	}
+	return nil
+}
+
+// How far an appended target and its topic have to agree.
+type AppendedTerms struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For each partition, the offset from which rows were written as they would be now.
+	Since map[int32]int64 `protobuf:"bytes,1,rep,name=since,proto3" json:"since,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Why the target may rightly have rows that no record gives, or lack some that one does. Empty if it cannot.
+	WhyMore  string `protobuf:"bytes,2,opt,name=why_more,json=whyMore,proto3" json:"why_more,omitempty"`
+	WhyFewer string `protobuf:"bytes,3,opt,name=why_fewer,json=whyFewer,proto3" json:"why_fewer,omitempty"`
+	// No two records give the same row, even those that the topic no longer has.
+	Distinct      bool `protobuf:"varint,4,opt,name=distinct,proto3" json:"distinct,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AppendedTerms) Reset() {
+	*x = AppendedTerms{}
+	mi := &file_braid_v1_verify_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AppendedTerms) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AppendedTerms) ProtoMessage() {}
+
+func (x *AppendedTerms) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_verify_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AppendedTerms.ProtoReflect.Descriptor instead.
+func (*AppendedTerms) Descriptor() ([]byte, []int) {
+	return file_braid_v1_verify_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *AppendedTerms) GetSince() map[int32]int64 {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *AppendedTerms) GetWhyMore() string {
+	if x != nil {
+		return x.WhyMore
+	}
+	return ""
+}
+
+func (x *AppendedTerms) GetWhyFewer() string {
+	if x != nil {
+		return x.WhyFewer
+	}
+	return ""
+}
+
+func (x *AppendedTerms) GetDistinct() bool {
+	if x != nil {
+		return x.Distinct
+	}
+	return false
+}
+
 // A record as its topic has it.
 type TopicRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1400,7 +1602,7 @@ type TopicRecord struct {
 
 func (x *TopicRecord) Reset() {
 	*x = TopicRecord{}
-	mi := &file_braid_v1_verify_proto_msgTypes[22]
+	mi := &file_braid_v1_verify_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1412,7 +1614,7 @@ func (x *TopicRecord) String() string {
 func (*TopicRecord) ProtoMessage() {}
 
 func (x *TopicRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_verify_proto_msgTypes[22]
+	mi := &file_braid_v1_verify_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1425,7 +1627,7 @@ func (x *TopicRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicRecord.ProtoReflect.Descriptor instead.
 func (*TopicRecord) Descriptor() ([]byte, []int) {
-	return file_braid_v1_verify_proto_rawDescGZIP(), []int{22}
+	return file_braid_v1_verify_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *TopicRecord) GetPartition() int32 {
@@ -1470,7 +1672,7 @@ type RewriteRowsRequest struct {
 
 func (x *RewriteRowsRequest) Reset() {
 	*x = RewriteRowsRequest{}
-	mi := &file_braid_v1_verify_proto_msgTypes[23]
+	mi := &file_braid_v1_verify_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1684,7 @@ func (x *RewriteRowsRequest) String() string {
 func (*RewriteRowsRequest) ProtoMessage() {}
 
 func (x *RewriteRowsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_verify_proto_msgTypes[23]
+	mi := &file_braid_v1_verify_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1697,7 @@ func (x *RewriteRowsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RewriteRowsRequest.ProtoReflect.Descriptor instead.
 func (*RewriteRowsRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_verify_proto_rawDescGZIP(), []int{23}
+	return file_braid_v1_verify_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RewriteRowsRequest) GetPipeline() string {
@@ -1542,7 +1744,7 @@ type RewriteRowsResponse struct {
 
 func (x *RewriteRowsResponse) Reset() {
 	*x = RewriteRowsResponse{}
-	mi := &file_braid_v1_verify_proto_msgTypes[24]
+	mi := &file_braid_v1_verify_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +1756,7 @@ func (x *RewriteRowsResponse) String() string {
 func (*RewriteRowsResponse) ProtoMessage() {}
 
 func (x *RewriteRowsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_verify_proto_msgTypes[24]
+	mi := &file_braid_v1_verify_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +1769,7 @@ func (x *RewriteRowsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RewriteRowsResponse.ProtoReflect.Descriptor instead.
 func (*RewriteRowsResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_verify_proto_rawDescGZIP(), []int{24}
+	return file_braid_v1_verify_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RewriteRowsResponse) GetWritten() int64 {
@@ -1606,7 +1808,7 @@ const file_braid_v1_verify_proto_rawDesc = "" +
 	"parkedKeys\x12\x14\n" +
 	"\x05notes\x18\a \x03(\tR\x05notes\x129\n" +
 	"\rbefore_repair\x18\b \x03(\v2\x14.braid.v1.ComparisonR\fbeforeRepair\x12\x18\n" +
-	"\arepairs\x18\t \x03(\tR\arepairs\"\x97\x02\n" +
+	"\arepairs\x18\t \x03(\tR\arepairs\"\xb3\x02\n" +
 	"\n" +
 	"Comparison\x12\x12\n" +
 	"\x04copy\x18\x01 \x01(\tR\x04copy\x12\x12\n" +
@@ -1617,7 +1819,9 @@ const file_braid_v1_verify_proto_rawDesc = "" +
 	"\x06parked\x18\x06 \x01(\x03R\x06parked\x12\x1c\n" +
 	"\tundecided\x18\a \x01(\x03R\tundecided\x126\n" +
 	"\vdifferences\x18\b \x03(\v2\x14.braid.v1.DifferenceR\vdifferences\x12%\n" +
-	"\x0eundecided_keys\x18\t \x03(\tR\rundecidedKeys\"2\n" +
+	"\x0eundecided_keys\x18\t \x03(\tR\rundecidedKeys\x12\x1a\n" +
+	"\bappended\x18\n" +
+	" \x01(\bR\bappended\"2\n" +
 	"\n" +
 	"Unverified\x12\x12\n" +
 	"\x04copy\x18\x01 \x01(\tR\x04copy\x12\x10\n" +
@@ -1669,7 +1873,26 @@ const file_braid_v1_verify_proto_rawDesc = "" +
 	"\x03ids\x18\x02 \x03(\fR\x03ids\x12&\n" +
 	"\x04rows\x18\x03 \x03(\v2\x12.braid.v1.KeyedRowR\x04rows\"M\n" +
 	"\x13CompareRowsResponse\x126\n" +
-	"\vdifferences\x18\x01 \x03(\v2\x14.braid.v1.DifferenceR\vdifferences\"k\n" +
+	"\vdifferences\x18\x01 \x03(\v2\x14.braid.v1.DifferenceR\vdifferences\"=\n" +
+	"\x13ReadAppendedRequest\x12&\n" +
+	"\x04sink\x18\x01 \x01(\v2\x12.braid.v1.SinkNameR\x04sink\"\xaf\x01\n" +
+	"\x14ReadAppendedResponse\x12\x16\n" +
+	"\x06stored\x18\x01 \x03(\x06R\x06stored\x12\x16\n" +
+	"\x06hashes\x18\x02 \x03(\x06R\x06hashes\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\x03 \x03(\x05R\n" +
+	"partitions\x12\x18\n" +
+	"\aoffsets\x18\x04 \x03(\x03R\aoffsets\x12-\n" +
+	"\x05terms\x18\x05 \x01(\v2\x17.braid.v1.AppendedTermsR\x05terms\"\xd7\x01\n" +
+	"\rAppendedTerms\x128\n" +
+	"\x05since\x18\x01 \x03(\v2\".braid.v1.AppendedTerms.SinceEntryR\x05since\x12\x19\n" +
+	"\bwhy_more\x18\x02 \x01(\tR\awhyMore\x12\x1b\n" +
+	"\twhy_fewer\x18\x03 \x01(\tR\bwhyFewer\x12\x1a\n" +
+	"\bdistinct\x18\x04 \x01(\bR\bdistinct\x1a8\n" +
+	"\n" +
+	"SinceEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"k\n" +
 	"\vTopicRecord\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x05R\tpartition\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x10\n" +
@@ -1698,13 +1921,14 @@ const file_braid_v1_verify_proto_rawDesc = "" +
 	"\tReadTable\x12\x1a.braid.v1.ReadTableRequest\x1a\x1b.braid.v1.ReadTableResponse0\x01\x12A\n" +
 	"\bEmitRows\x12\x19.braid.v1.EmitRowsRequest\x1a\x1a.braid.v1.EmitRowsResponse2_\n" +
 	"\x0eRebuildService\x12M\n" +
-	"\fRebuildStage\x12\x1d.braid.v1.RebuildStageRequest\x1a\x1e.braid.v1.RebuildStageResponse2\xbf\x02\n" +
+	"\fRebuildStage\x12\x1d.braid.v1.RebuildStageRequest\x1a\x1e.braid.v1.RebuildStageResponse2\x90\x03\n" +
 	"\x11TargetRowsService\x12I\n" +
 	"\n" +
 	"ScanTarget\x12\x1b.braid.v1.ScanTargetRequest\x1a\x1c.braid.v1.ScanTargetResponse0\x01\x12G\n" +
 	"\n" +
 	"DigestRows\x12\x1b.braid.v1.DigestRowsRequest\x1a\x1c.braid.v1.DigestRowsResponse\x12J\n" +
-	"\vCompareRows\x12\x1c.braid.v1.CompareRowsRequest\x1a\x1d.braid.v1.CompareRowsResponse\x12J\n" +
+	"\vCompareRows\x12\x1c.braid.v1.CompareRowsRequest\x1a\x1d.braid.v1.CompareRowsResponse\x12O\n" +
+	"\fReadAppended\x12\x1d.braid.v1.ReadAppendedRequest\x1a\x1e.braid.v1.ReadAppendedResponse0\x01\x12J\n" +
 	"\vRewriteRows\x12\x1c.braid.v1.RewriteRowsRequest\x1a\x1d.braid.v1.RewriteRowsResponseB\x13Z\x11braid/pkg/api;apib\x06proto3"
 
 var (
@@ -1720,7 +1944,7 @@ func file_braid_v1_verify_proto_rawDescGZIP() []byte {
 }
 
 var file_braid_v1_verify_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_braid_v1_verify_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_braid_v1_verify_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_braid_v1_verify_proto_goTypes = []any{
 	(DifferenceKind)(0),          // 0: braid.v1.DifferenceKind
 	(*VerifyRequest)(nil),        // 1: braid.v1.VerifyRequest
@@ -1745,15 +1969,19 @@ var file_braid_v1_verify_proto_goTypes = []any{
 	(*DigestRowsResponse)(nil),   // 20: braid.v1.DigestRowsResponse
 	(*CompareRowsRequest)(nil),   // 21: braid.v1.CompareRowsRequest
 	(*CompareRowsResponse)(nil),  // 22: braid.v1.CompareRowsResponse
-	(*TopicRecord)(nil),          // 23: braid.v1.TopicRecord
-	(*RewriteRowsRequest)(nil),   // 24: braid.v1.RewriteRowsRequest
-	(*RewriteRowsResponse)(nil),  // 25: braid.v1.RewriteRowsResponse
-	nil,                          // 26: braid.v1.RewriteRowsRequest.SinceEntry
-	(*durationpb.Duration)(nil),  // 27: google.protobuf.Duration
-	(*Problem)(nil),              // 28: braid.v1.Problem
+	(*ReadAppendedRequest)(nil),  // 23: braid.v1.ReadAppendedRequest
+	(*ReadAppendedResponse)(nil), // 24: braid.v1.ReadAppendedResponse
+	(*AppendedTerms)(nil),        // 25: braid.v1.AppendedTerms
+	(*TopicRecord)(nil),          // 26: braid.v1.TopicRecord
+	(*RewriteRowsRequest)(nil),   // 27: braid.v1.RewriteRowsRequest
+	(*RewriteRowsResponse)(nil),  // 28: braid.v1.RewriteRowsResponse
+	nil,                          // 29: braid.v1.AppendedTerms.SinceEntry
+	nil,                          // 30: braid.v1.RewriteRowsRequest.SinceEntry
+	(*durationpb.Duration)(nil),  // 31: google.protobuf.Duration
+	(*Problem)(nil),              // 32: braid.v1.Problem
 }
 var file_braid_v1_verify_proto_depIdxs = []int32{
-	27, // 0: braid.v1.VerifyRequest.timeout:type_name -> google.protobuf.Duration
+	31, // 0: braid.v1.VerifyRequest.timeout:type_name -> google.protobuf.Duration
 	3,  // 1: braid.v1.VerifyResponse.progress:type_name -> braid.v1.VerifyProgress
 	4,  // 2: braid.v1.VerifyResponse.report:type_name -> braid.v1.VerifyReport
 	5,  // 3: braid.v1.VerifyReport.comparisons:type_name -> braid.v1.Comparison
@@ -1762,8 +1990,8 @@ var file_braid_v1_verify_proto_depIdxs = []int32{
 	5,  // 6: braid.v1.VerifyReport.before_repair:type_name -> braid.v1.Comparison
 	7,  // 7: braid.v1.Comparison.differences:type_name -> braid.v1.Difference
 	0,  // 8: braid.v1.Difference.kind:type_name -> braid.v1.DifferenceKind
-	28, // 9: braid.v1.Difference.cause:type_name -> braid.v1.Problem
-	28, // 10: braid.v1.KeyedRow.problem:type_name -> braid.v1.Problem
+	32, // 9: braid.v1.Difference.cause:type_name -> braid.v1.Problem
+	32, // 10: braid.v1.KeyedRow.problem:type_name -> braid.v1.Problem
 	8,  // 11: braid.v1.ReadTableResponse.rows:type_name -> braid.v1.KeyedRow
 	15, // 12: braid.v1.ScanTargetRequest.sink:type_name -> braid.v1.SinkName
 	16, // 13: braid.v1.ScanTargetResponse.digests:type_name -> braid.v1.Digests
@@ -1773,27 +2001,32 @@ var file_braid_v1_verify_proto_depIdxs = []int32{
 	15, // 17: braid.v1.CompareRowsRequest.sink:type_name -> braid.v1.SinkName
 	8,  // 18: braid.v1.CompareRowsRequest.rows:type_name -> braid.v1.KeyedRow
 	7,  // 19: braid.v1.CompareRowsResponse.differences:type_name -> braid.v1.Difference
-	23, // 20: braid.v1.RewriteRowsRequest.records:type_name -> braid.v1.TopicRecord
-	26, // 21: braid.v1.RewriteRowsRequest.since:type_name -> braid.v1.RewriteRowsRequest.SinceEntry
-	9,  // 22: braid.v1.SourceRowsService.ReadTable:input_type -> braid.v1.ReadTableRequest
-	11, // 23: braid.v1.SourceRowsService.EmitRows:input_type -> braid.v1.EmitRowsRequest
-	13, // 24: braid.v1.RebuildService.RebuildStage:input_type -> braid.v1.RebuildStageRequest
-	17, // 25: braid.v1.TargetRowsService.ScanTarget:input_type -> braid.v1.ScanTargetRequest
-	19, // 26: braid.v1.TargetRowsService.DigestRows:input_type -> braid.v1.DigestRowsRequest
-	21, // 27: braid.v1.TargetRowsService.CompareRows:input_type -> braid.v1.CompareRowsRequest
-	24, // 28: braid.v1.TargetRowsService.RewriteRows:input_type -> braid.v1.RewriteRowsRequest
-	10, // 29: braid.v1.SourceRowsService.ReadTable:output_type -> braid.v1.ReadTableResponse
-	12, // 30: braid.v1.SourceRowsService.EmitRows:output_type -> braid.v1.EmitRowsResponse
-	14, // 31: braid.v1.RebuildService.RebuildStage:output_type -> braid.v1.RebuildStageResponse
-	18, // 32: braid.v1.TargetRowsService.ScanTarget:output_type -> braid.v1.ScanTargetResponse
-	20, // 33: braid.v1.TargetRowsService.DigestRows:output_type -> braid.v1.DigestRowsResponse
-	22, // 34: braid.v1.TargetRowsService.CompareRows:output_type -> braid.v1.CompareRowsResponse
-	25, // 35: braid.v1.TargetRowsService.RewriteRows:output_type -> braid.v1.RewriteRowsResponse
-	29, // [29:36] is the sub-list for method output_type
-	22, // [22:29] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	15, // 20: braid.v1.ReadAppendedRequest.sink:type_name -> braid.v1.SinkName
+	25, // 21: braid.v1.ReadAppendedResponse.terms:type_name -> braid.v1.AppendedTerms
+	29, // 22: braid.v1.AppendedTerms.since:type_name -> braid.v1.AppendedTerms.SinceEntry
+	26, // 23: braid.v1.RewriteRowsRequest.records:type_name -> braid.v1.TopicRecord
+	30, // 24: braid.v1.RewriteRowsRequest.since:type_name -> braid.v1.RewriteRowsRequest.SinceEntry
+	9,  // 25: braid.v1.SourceRowsService.ReadTable:input_type -> braid.v1.ReadTableRequest
+	11, // 26: braid.v1.SourceRowsService.EmitRows:input_type -> braid.v1.EmitRowsRequest
+	13, // 27: braid.v1.RebuildService.RebuildStage:input_type -> braid.v1.RebuildStageRequest
+	17, // 28: braid.v1.TargetRowsService.ScanTarget:input_type -> braid.v1.ScanTargetRequest
+	19, // 29: braid.v1.TargetRowsService.DigestRows:input_type -> braid.v1.DigestRowsRequest
+	21, // 30: braid.v1.TargetRowsService.CompareRows:input_type -> braid.v1.CompareRowsRequest
+	23, // 31: braid.v1.TargetRowsService.ReadAppended:input_type -> braid.v1.ReadAppendedRequest
+	27, // 32: braid.v1.TargetRowsService.RewriteRows:input_type -> braid.v1.RewriteRowsRequest
+	10, // 33: braid.v1.SourceRowsService.ReadTable:output_type -> braid.v1.ReadTableResponse
+	12, // 34: braid.v1.SourceRowsService.EmitRows:output_type -> braid.v1.EmitRowsResponse
+	14, // 35: braid.v1.RebuildService.RebuildStage:output_type -> braid.v1.RebuildStageResponse
+	18, // 36: braid.v1.TargetRowsService.ScanTarget:output_type -> braid.v1.ScanTargetResponse
+	20, // 37: braid.v1.TargetRowsService.DigestRows:output_type -> braid.v1.DigestRowsResponse
+	22, // 38: braid.v1.TargetRowsService.CompareRows:output_type -> braid.v1.CompareRowsResponse
+	24, // 39: braid.v1.TargetRowsService.ReadAppended:output_type -> braid.v1.ReadAppendedResponse
+	28, // 40: braid.v1.TargetRowsService.RewriteRows:output_type -> braid.v1.RewriteRowsResponse
+	33, // [33:41] is the sub-list for method output_type
+	25, // [25:33] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_braid_v1_verify_proto_init() }
@@ -1813,7 +2046,7 @@ func file_braid_v1_verify_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_v1_verify_proto_rawDesc), len(file_braid_v1_verify_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

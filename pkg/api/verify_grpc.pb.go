@@ -281,10 +281,11 @@ var RebuildService_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	TargetRowsService_ScanTarget_FullMethodName  = "/braid.v1.TargetRowsService/ScanTarget"
-	TargetRowsService_DigestRows_FullMethodName  = "/braid.v1.TargetRowsService/DigestRows"
-	TargetRowsService_CompareRows_FullMethodName = "/braid.v1.TargetRowsService/CompareRows"
-	TargetRowsService_RewriteRows_FullMethodName = "/braid.v1.TargetRowsService/RewriteRows"
+	TargetRowsService_ScanTarget_FullMethodName   = "/braid.v1.TargetRowsService/ScanTarget"
+	TargetRowsService_DigestRows_FullMethodName   = "/braid.v1.TargetRowsService/DigestRows"
+	TargetRowsService_CompareRows_FullMethodName  = "/braid.v1.TargetRowsService/CompareRows"
+	TargetRowsService_ReadAppended_FullMethodName = "/braid.v1.TargetRowsService/ReadAppended"
+	TargetRowsService_RewriteRows_FullMethodName  = "/braid.v1.TargetRowsService/RewriteRows"
 )
 
 // TargetRowsServiceClient is the client API for TargetRowsService service.
@@ -299,6 +300,8 @@ type TargetRowsServiceClient interface {
 	DigestRows(ctx context.Context, in *DigestRowsRequest, opts ...grpc.CallOption) (*DigestRowsResponse, error)
 	// Says how a target differs from each row.
 	CompareRows(ctx context.Context, in *CompareRowsRequest, opts ...grpc.CallOption) (*CompareRowsResponse, error)
+	// Returns the hash of every row in an appended target, then that of the row which each record of its topic gives, and last the terms.
+	ReadAppended(ctx context.Context, in *ReadAppendedRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadAppendedResponse], error)
 	// Writes those of the records, and deletes those of the ids, that fall to this
 	// replica. It leaves out any key that the topic has had a record for since.
 	RewriteRows(ctx context.Context, in *RewriteRowsRequest, opts ...grpc.CallOption) (*RewriteRowsResponse, error)
@@ -351,6 +354,25 @@ func (c *targetRowsServiceClient) CompareRows(ctx context.Context, in *CompareRo
 	return out, nil
 }
 
+func (c *targetRowsServiceClient) ReadAppended(ctx context.Context, in *ReadAppendedRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadAppendedResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &TargetRowsService_ServiceDesc.Streams[1], TargetRowsService_ReadAppended_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ReadAppendedRequest, ReadAppendedResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type TargetRowsService_ReadAppendedClient = grpc.ServerStreamingClient[ReadAppendedResponse]
+
 func (c *targetRowsServiceClient) RewriteRows(ctx context.Context, in *RewriteRowsRequest, opts ...grpc.CallOption) (*RewriteRowsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RewriteRowsResponse)
@@ -373,6 +395,8 @@ type TargetRowsServiceServer interface {
 	DigestRows(context.Context, *DigestRowsRequest) (*DigestRowsResponse, error)
 	// Says how a target differs from each row.
 	CompareRows(context.Context, *CompareRowsRequest) (*CompareRowsResponse, error)
+	// Returns the hash of every row in an appended target, then that of the row which each record of its topic gives, and last the terms.
+	ReadAppended(*ReadAppendedRequest, grpc.ServerStreamingServer[ReadAppendedResponse]) error
 	// Writes those of the records, and deletes those of the ids, that fall to this
 	// replica. It leaves out any key that the topic has had a record for since.
 	RewriteRows(context.Context, *RewriteRowsRequest) (*RewriteRowsResponse, error)
@@ -394,6 +418,9 @@ func (UnimplementedTargetRowsServiceServer) DigestRows(context.Context, *DigestR
 }
 func (UnimplementedTargetRowsServiceServer) CompareRows(context.Context, *CompareRowsRequest) (*CompareRowsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CompareRows not implemented")
+}
+func (UnimplementedTargetRowsServiceServer) ReadAppended(*ReadAppendedRequest, grpc.ServerStreamingServer[ReadAppendedResponse]) error {
+	return status.Error(codes.Unimplemented, "method ReadAppended not implemented")
 }
 func (UnimplementedTargetRowsServiceServer) RewriteRows(context.Context, *RewriteRowsRequest) (*RewriteRowsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RewriteRows not implemented")
@@ -466,6 +493,17 @@ func _TargetRowsService_CompareRows_Handler(srv interface{}, ctx context.Context
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TargetRowsService_ReadAppended_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ReadAppendedRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(TargetRowsServiceServer).ReadAppended(m, &grpc.GenericServerStream[ReadAppendedRequest, ReadAppendedResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type TargetRowsService_ReadAppendedServer = grpc.ServerStreamingServer[ReadAppendedResponse]
+
 func _TargetRowsService_RewriteRows_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RewriteRowsRequest)
 	if err := dec(in); err != nil {
@@ -508,6 +546,11 @@ var TargetRowsService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "ScanTarget",
 			Handler:       _TargetRowsService_ScanTarget_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ReadAppended",
+			Handler:       _TargetRowsService_ReadAppended_Handler,
 			ServerStreams: true,
 		},
 	},

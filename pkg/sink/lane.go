@@ -45,6 +45,9 @@ func newLane(s *session, writer Writer, c Checkpoint) *lane {
 	if c.Offset == 0 {
 		c.Current = time.Now()
 	}
+	if s.appends {
+		c = c.inForm(s.form())
+	}
 	l := &lane{
 		session: s, partition: bus.Partition{Topic: s.topic.Name, ID: c.Partition},
 		chunks: make(chan chunk, 256), retried: make(chan struct{}),

@@ -29,6 +29,8 @@ type Ledger struct {
 	Basis    Basis  `json:"basis"`
 	// Home is the owner's first round in this place. It tells the ledgers on different disks apart.
 	Home string `json:"home,omitempty"`
+	// Alone says that an appended target was empty when this round began.
+	Alone bool `json:"alone,omitempty"`
 	// Sweeping says that the target may hold rows from before this round.
 	Sweeping bool `json:"sweeping"`
 	// Asked says that the user wants those deleted, however many they are.
@@ -89,6 +91,9 @@ type Checkpoint struct {
 	Written time.Time `json:"written"`
 	// Mended marks the dead letters whose records were appended in the checkpoint's own transaction. It can take 200 KB.
 	Mended string `json:"mended"`
+	// Form stands for the way in which the records from the offset Since on were appended.
+	Form  string `json:"form"`
+	Since int64  `json:"since"`
 }
 
 // State is a target's bookkeeping.

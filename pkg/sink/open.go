@@ -111,6 +111,8 @@ func (o *opener) settle(ctx context.Context) (State, error) {
 		return state, err
 	} else if next.Asked {
 		why = "it is adopted"
+	} else {
+		next.Alone = o.appends && state.Ledger == nil
 	}
 	if err := o.begin(ctx, state.Ledger, next); err != nil {
 		return state, err
@@ -130,7 +132,7 @@ func (o *opener) carryOn(old, next *Ledger, lost bool) {
 	if was.Partitions = next.Basis.Partitions; !o.appends || was != next.Basis {
 		return
 	}
-	if next.Round, next.Floors = old.Round, old.Floors; lost {
+	if next.Round, next.Floors, next.Alone = old.Round, old.Floors, old.Alone; lost {
 		next.Floors = make([]int64, was.Partitions)
 		for partition, start := range o.starts {
 			next.Floors[partition.ID] = start

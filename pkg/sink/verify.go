@@ -43,9 +43,9 @@ func (s *rowsServer) reading(ctx context.Context, name *api.SinkName, f func(*bi
 	return s.withTarget(name.GetPipelineJson(), name.GetSink(), func(b *binding) error {
 		target, can := b.target.(Readable)
 		if b.appends {
-			return problem.New("sink.unreadable", "%s is appended to, so it holds a history and not the rows as they are now", b)
+			return problem.New(CodeUnreadable, "%s is appended to, so it holds a history and not the rows as they are now", b)
 		} else if !can {
-			return problem.New("sink.unreadable", "%s cannot be compared by key", b)
+			return problem.New(CodeUnreadable, "%s cannot be compared by key", b)
 		}
 		if err := b.bind(ctx, false); err != nil {
 			return err

@@ -112,7 +112,7 @@ func TestEverySourceToEverySink(t *testing.T) {
 		require.Equal(t, want, mysql.Strings(query))
 	}
 	requireLabels()
-	assert.NotContains(t, d.MustBraid("verify", d.Name), "DIFFERENT")
+	assert.Contains(t, d.MustBraid("verify", d.Name), "equal to its sources")
 
 	for _, damage := range []string{"UPDATE labels SET in_mysql = 'NEW MYSQL' WHERE id = 0", "UPDATE labels SET id = 99 WHERE id = 10"} {
 		postgres.Exec(damage)

@@ -46,7 +46,7 @@ func TestLogsExample(t *testing.T) {
 			t.Errorf("DuckDB reads %q, want %q", got, want)
 		}
 	}
-	if said := d.Braid("verify", d.Name).Output(); !strings.Contains(said, "stream") {
+	if said := d.Braid("verify", d.Name).Output(); !strings.Contains(said, "stream") || strings.Count(said, " 1500 rows, all equal") != 2 {
 		t.Errorf("verify says:\n%s", said)
 	}
 	d.MustBraid("delete", d.Name)

@@ -264,6 +264,9 @@ func TestVisitsExample(t *testing.T) {
 	d.Service(stack.SQLSink).Start()
 	d.Wait(d.Name)
 	s.expect("SELECT userid, bytes FROM TABLE_", "4|2048", "9|556")
+	if said := d.Braid("verify", d.Name); said.Code != 1 || !strings.Contains(said.Stdout, "merges the rows") {
+		t.Errorf("verify says:\n%s", said.Output())
+	}
 }
 
 func TestStarRocksIsVerifiedAndRepaired(t *testing.T) {

@@ -51,7 +51,7 @@ sources:
 sinks:
 `, d.Name, users, clicks) + sink("clicks", "k."+clicks)
 	d.Apply(streams)
-	verify(t, d, "unverified")
+	verify(t, d, "equal")
 
 	d.Apply(streams + sink("users", "k."+users) + sink("counts", "counts") + fmt.Sprintf(`
 views:
@@ -65,9 +65,9 @@ views:
 	report := verify(t, d, "partly_verified", "--repair")
 	assert.Equal(t, []string{"sink users: missing 1", "topic " + d.Name + ".unread: missing 3"}, differences(report.BeforeRepair))
 	assert.Equal(t, right, target.JSON("users"))
-	require.Len(t, report.Unverified, 2)
-	assert.ElementsMatch(t, []string{"sink clicks", "sink counts"}, []string{report.Unverified[0].Copy, report.Unverified[1].Copy})
-	require.Len(t, report.Notes, 1)
+	require.Len(t, report.Unverified, 1)
+	assert.Equal(t, "sink counts", report.Unverified[0].Copy)
+	require.Len(t, report.Notes, 2)
 	assert.Contains(t, report.Notes[0], "is its topic")
 
 	assert.Contains(t, d.Braid("verify", "nothing").Stderr, "pipeline.unknown")

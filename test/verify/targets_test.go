@@ -31,16 +31,13 @@ sinks:
   other: {from: db.public.t, mysql: {url: %[4]q, table: other}}
   history: {from: db.public.logged, postgres: {url: %[3]q, table: history, mode: append}}
 `, d.Name, source.URL, pg.URL, my.URL))
-	report := verify(t, d, "partly_verified")
+	report := verify(t, d, "equal")
 	rows := map[string]int64{}
 	for _, c := range report.Comparisons {
 		rows[c.Copy] = c.Rows - c.Undecided
 	}
 	logged := d.Name + ".db.public.logged"
-	assert.Equal(t, map[string]int64{"sink whole": 50, "sink own": 50, "sink other": 50, "topic " + logged: 2}, rows)
-	if assert.Len(t, report.Unverified, 1) {
-		assert.Equal(t, "sink history", report.Unverified[0].Copy)
-	}
+	assert.Equal(t, map[string]int64{"sink whole": 50, "sink own": 50, "sink other": 50, "sink history": 2, "topic " + logged: 2}, rows)
 
 	pg.Exec(`UPDATE whole SET doc = '{}', note = NULL WHERE id = 1; DELETE FROM whole WHERE id = 2;
 		UPDATE own SET mine = 'changed'; UPDATE own SET price = 0 WHERE id = 3; INSERT INTO own VALUES (99, 'stranger')`)
@@ -49,7 +46,7 @@ sinks:
 	assert.ElementsMatch(t, []string{
 		"sink whole: differing (1,é1) doc note", "sink whole: missing (2,é2)", "sink own: differing (3,é3) price", "sink own: extra (99,stranger)",
 		"sink other: differing (4,é4) ratio", "sink other: missing (5,é5)", "sink other: extra (5,É5)", "topic " + logged + ": missing 2",
-	}, differences(verify(t, d, "partly_verified", "--repair").BeforeRepair))
+	}, differences(verify(t, d, "equal", "--repair").BeforeRepair))
 	assert.Equal(t, []string{"50 changed 0.37500000000000000000"},
 		pg.Strings("SELECT count(*) || ' ' || max(mine) || ' ' || max(price) FILTER (WHERE id = 3) FROM own"))
 	assert.Equal(t, []string{"é5"}, my.Strings("SELECT code FROM other WHERE id = 5"))

@@ -61,6 +61,11 @@ func (v *run) conclude(ctx context.Context, exams []*exam) (err error) {
 	if report.Comparisons, unshown, err = v.summarize(ctx, exams); err != nil {
 		return err
 	}
+	for _, a := range v.audits {
+		if a.comparison != nil {
+			report.Comparisons = append(report.Comparisons, a.comparison)
+		}
+	}
 	places := slices.SortedFunc(maps.Keys(unshown), func(a, b place) int { return cmp.Or(strings.Compare(a.where, b.where), byKey(a.key, b.key)) })
 	for _, at := range places[:min(len(places), v.limit)] {
 		report.ParkedKeys = append(report.ParkedKeys, &api.Difference{
@@ -73,9 +78,9 @@ func (v *run) conclude(ctx context.Context, exams []*exam) (err error) {
 		report.Notes = append(report.Notes, fmt.Sprintf("records that were parked only in the last round, and may yet be carried: %d", passing))
 	}
 	switch {
-	case report.Parked > 0 || slices.ContainsFunc(exams, func(e *exam) bool { return e.confirmed > 0 }):
+	case report.Parked > 0 || slices.ContainsFunc(exams, func(e *exam) bool { return e.confirmed > 0 }) || slices.ContainsFunc(v.audits, (*audit).differs):
 		report.Verdict = "different"
-	case len(exams) == 0:
+	case len(report.Comparisons) == 0:
 		report.Verdict = "unverified"
 	case passing > 0 || len(report.Unverified) > 0 || slices.ContainsFunc(exams, func(e *exam) bool { return e.open > 0 }):
 		report.Verdict = "partly_verified"

@@ -65,27 +65,26 @@ func (v *run) scope() (exams []*exam, err error) {
 			read[in] = true
 		}
 	}
+	appended := map[*relation]bool{}
 	for _, s := range p.Sinks {
-		e := v.sinkExam(s)
-		if streams[s.From] == "" && s.Appends(e.relation.topic) {
-			why := "it is appended to, so it holds a history and not the rows as they are now"
-			v.report.Unverified = append(v.report.Unverified, &api.Unverified{Copy: e.name, Why: why})
-			continue
+		if r := v.byTopic[s.From]; s.Appends(r.topic) {
+			v.audits, appended[r] = append(v.audits, &audit{sink: s}), true
+		} else {
+			read[r] = true
+			consider(v.sinkExam(s))
 		}
-		read[e.relation] = true
-		consider(e)
 	}
 	for _, r := range v.relations {
 		if !r.topic.Foreign && !read[r] {
 			consider(v.topicExam(r))
 		}
 	}
-	v.relations = slices.DeleteFunc(v.relations, func(r *relation) bool { return !needed[r] })
-	v.stages = slices.DeleteFunc(v.stages, func(s *stage) bool { return !needed[s.output] })
 	for _, r := range v.relations {
-		if r.source != nil && r.source.Kind == spec.Kafka {
+		if r.source != nil && r.source.Kind == spec.Kafka && (needed[r] || appended[r]) {
 			v.report.Notes = append(v.report.Notes, fmt.Sprintf("the source of %s is its topic: whatever writes that topic is not verified", r.name()))
 		}
 	}
+	v.relations = slices.DeleteFunc(v.relations, func(r *relation) bool { return !needed[r] })
+	v.stages = slices.DeleteFunc(v.stages, func(s *stage) bool { return !needed[s.output] })
 	return exams, nil
 }

@@ -27,8 +27,11 @@ type sinkSide struct {
 
 func (v *run) sinkExam(sink spec.Sink) *exam {
 	r := v.byTopic[sink.From]
-	name := &api.SinkName{PipelineJson: catalog.PipelineJSON(v.excerpts.Sink(sink)), Sink: sink.Name}
-	return &exam{side: &sinkSide{run: v, sink: sink, name: name, relation: r}, name: "sink " + sink.Name, unit: sink.Unit().Name, relation: r}
+	return &exam{side: &sinkSide{run: v, sink: sink, name: v.sinkName(sink), relation: r}, name: "sink " + sink.Name, unit: sink.Unit().Name, relation: r}
+}
+
+func (v *run) sinkName(sink spec.Sink) *api.SinkName {
+	return &api.SinkName{PipelineJson: catalog.PipelineJSON(v.excerpts.Sink(sink)), Sink: sink.Name}
 }
 
 const hashBytes = 8

@@ -5,6 +5,8 @@
 // differs is at first only suspect. Rounds follow: flush the pipeline, apply
 // the change records written since the run began, compare the suspects again.
 //
+// A sink that appends has no keys, and is compared with its topic instead.
+//
 // Invariant: a key is reported only if it differs in two rounds in a row, and
 // from before the first one's flush until after the second one's, neither its
 // expected row changed nor its topic had a record for it. A row that does not
@@ -64,6 +66,7 @@ type run struct {
 	relations []*relation
 	stages    []*stage
 	byTopic   map[string]*relation
+	audits    []*audit
 	causes    causes
 	report    *api.VerifyReport
 	scans     int
@@ -120,6 +123,9 @@ func (v *run) verify(ctx context.Context) error {
 		if len(v.report.Repairs) > 0 {
 			v.report.BeforeRepair = before
 		}
+	}
+	if err := v.auditAll(ctx); err != nil {
+		return err
 	}
 	return v.conclude(ctx, exams)
 }

@@ -83,6 +83,10 @@ func eachRow(draft *io.SectionReader, f func(r *bufio.Reader, size int, exact bo
 	return nil
 }
 
+func withExact(columns []row.Column) []row.Column {
+	return append(slices.Clip(columns), row.Column{Name: exactColumn, Type: row.Of(row.JSON)})
+}
+
 func writeParquet(dst io.Writer, draft *io.SectionReader, columns []row.Column) error {
 	converting <- struct{}{}
 	defer func() { <-converting }()
@@ -95,7 +99,7 @@ func writeParquet(dst io.Writer, draft *io.SectionReader, columns []row.Column) 
 		return err
 	}
 	if needsExact {
-		columns = append(slices.Clip(columns), row.Column{Name: exactColumn, Type: row.Of(row.JSON)})
+		columns = withExact(columns)
 	}
 	root := compileGroup(columns, 0)
 	s := &shredder{
@@ -104,7 +108,6 @@ func writeParquet(dst io.Writer, draft *io.SectionReader, columns []row.Column) 
 		leaves: make([][]parquet.Value, root.end),
 	}
 	var chunk []byte
-	var values row.Row
 	rows, bytes := 0, 0
 	if err := eachRow(draft, func(r *bufio.Reader, size int, _ bool) error {
 		start := len(chunk)
@@ -112,10 +115,7 @@ func writeParquet(dst io.Writer, draft *io.SectionReader, columns []row.Column) 
 		if _, err := io.ReadFull(r, chunk[start:]); err != nil {
 			return err
 		}
-		values = append(row.Decode(values[:0], chunk[start:]), row.Value{}) // NULL for an exactColumn that the row lacks
-		for i, f := range root.members {
-			s.shred(f, values[i], levels{})
-		}
+		s.shredRow(root, chunk[start:])
 		if rows++; len(chunk) < chunkBytes {
 			return nil
 		}
@@ -138,6 +138,15 @@ func writeParquet(dst io.Writer, draft *io.SectionReader, columns []row.Column) 
 type shredder struct {
 	writer *parquet.Writer
 	leaves [][]parquet.Value
+	values row.Row
+}
+
+// shredRow takes a draft's row, less its length. The leaves share its memory.
+func (s *shredder) shredRow(root *field, encoded []byte) {
+	s.values = append(row.Decode(s.values[:0], encoded), row.Value{}) // NULL for an exactColumn that the row lacks
+	for i, f := range root.members {
+		s.shred(f, s.values[i], levels{})
+	}
 }
 
 // levels are Parquet's repetition and definition levels, and the number of lists above a value.

@@ -3,7 +3,7 @@
 // Invariant: a record that its partition's checkpoint has passed is in exactly
 // one place: the committed part of that partition's draft, a file that the
 // checkpoint lists as ready, or a finished file. A ready file becomes a finished
-// one by a rename, so it happens once whoever tries, and nothing ever
+// one by a rename, so it happens once whoever tries, and no writer ever
 // looks for a finished file again.
 //
 // Every path is resolved inside the root, symbolic links included.
@@ -144,9 +144,15 @@ func (t *target) Prepare(context.Context) error {
 	return t.explain(errors.Join(makeFolder(t.root, t.work), makeFolder(t.root, t.Path)))
 }
 
-func (t *target) State(context.Context) (state sink.State, err error) {
+func (t *target) State(context.Context) (sink.State, error) {
+	state, _, err := t.read()
+	return state, t.explain(err)
+}
+
+// read returns the state, and the progress that each of its checkpoints is part of.
+func (t *target) read() (state sink.State, partitions []progress, err error) {
 	if _, err := t.root.Stat(t.work); errors.Is(err, fs.ErrNotExist) {
-		return state, nil
+		return state, nil, nil
 	}
 	// The folder itself has no identity: what was written stays written when it is moved away.
 	state.TargetID = path.Base(t.work)
@@ -154,7 +160,7 @@ func (t *target) State(context.Context) (state sink.State, err error) {
 	for id := int32(0); err == nil && int(id) < state.Ledger.Basis.Partitions; id++ {
 		var p progress
 		if _, err = t.partitionCell(id).read(&p); err == nil {
-			state.Checkpoints = append(state.Checkpoints, p.Checkpoint)
+			state.Checkpoints, partitions = append(state.Checkpoints, p.Checkpoint), append(partitions, p)
 		} else if errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
@@ -162,7 +168,7 @@ func (t *target) State(context.Context) (state sink.State, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	return state, t.explain(err)
+	return state, partitions, err
 }
 
 func (t *target) Empty(context.Context) (bool, error) {

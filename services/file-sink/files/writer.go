@@ -25,11 +25,14 @@ type format struct {
 	compile func([]row.Column) sink.Encode
 	// convert writes a draft's rows as a file. It is nil if the draft is that file already.
 	convert func(dst io.Writer, src *io.SectionReader, columns []row.Column) error
+	// read passes a file's rows to each until that returns false, and respeller turns a draft's row into the same bytes.
+	read      func(file *os.File, each func(row []byte) bool) error
+	respeller func([]row.Column) func(dst, row []byte) []byte
 }
 
 var formats = map[string]format{
-	spec.JSONLines: {compile: compileJSON},
-	spec.Parquet:   {compile: compileParquet, convert: writeParquet},
+	spec.JSONLines: {compile: compileJSON, read: readLines, respeller: respellLines},
+	spec.Parquet:   {compile: compileParquet, convert: writeParquet, read: readParquet, respeller: respellParquet},
 }
 
 // folderLayouts spell a time as a folder, by the setting `folders`.
@@ -41,6 +44,9 @@ type progress struct {
 	Draft      *draft          `json:"draft,omitempty"`
 	// Ready files are complete. One that is no longer there has been moved to its place.
 	Ready []piece `json:"ready,omitempty"`
+	// Series is in the name of each of the partition's files, with its number from 1. Finished counts those, ready ones included.
+	Series   string `json:"series,omitempty"`
+	Finished int64  `json:"finished,omitempty"`
 }
 
 // piece is a file in a cell, and the path under the root at which its rows will appear.
@@ -163,7 +169,10 @@ func (w *writer) sync() error { return errors.Join(w.buffer.Flush(), w.file.Sync
 func (w *writer) begin() (err error) {
 	w.opened = time.Now()
 	id, at := strings.ToLower(rand.Text()[:10]), w.opened.UTC()
-	name := fmt.Sprintf("%s-%06d-p%d-%s.%s", at.Format("20060102-150405"), at.Nanosecond()/1000, w.Checkpoint.Partition, id, w.Format)
+	if w.Series == "" {
+		w.Series, w.Finished = id, 0
+	}
+	name := fmt.Sprintf("%s-%06d-p%d-%s-%d.%s", at.Format("20060102-150405"), at.Nanosecond()/1000, w.Checkpoint.Partition, w.Series, w.Finished+1, w.Format)
 	w.Draft = &draft{piece: piece{"draft-" + id, path.Join(w.folderAt(at), name)}, Format: w.Format}
 	if formats[w.Format].convert != nil {
 		w.Draft.Columns = w.columns
@@ -205,7 +214,7 @@ func (w *writer) seal() error {
 		}
 		w.spent = append(w.spent, w.Draft.Name)
 	}
-	w.Draft, w.Ready = nil, append(w.Ready, ready)
+	w.Draft, w.Ready, w.Finished = nil, append(w.Ready, ready), w.Finished+1
 	return nil
 }
 

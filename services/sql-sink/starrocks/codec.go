@@ -17,8 +17,8 @@ func storable(id []byte) bool { return bytes.HasPrefix(id, []byte("{")) }
 
 // mapping writes rows for a table as it was found. A row is a JSON object, and so is an ID, of the key's columns.
 type mapping struct {
-	table   string
-	primary bool
+	table              string
+	primary, duplicate bool
 	// fields are in the schema's order, and key has the place of each key column.
 	fields []field
 	key    []int
@@ -33,7 +33,7 @@ type field struct {
 }
 
 func newMapping(name string, found *table, schema row.Schema) *mapping {
-	m := &mapping{table: name, primary: found.primary}
+	m := &mapping{table: name, primary: found.primary, duplicate: found.duplicate}
 	for i, c := range schema.Columns {
 		to := found.columns[found.find(c.Name)]
 		m.fields = append(m.fields, field{to, &schema.Columns[i].Type, append(row.AppendJSONString(nil, to.name), ':')})

@@ -15,7 +15,10 @@ import (
 	"braid/pkg/sink"
 )
 
-var _ sink.Readable = (*target)(nil)
+var (
+	_ sink.Readable = (*target)(nil)
+	_ sink.Former   = (*target)(nil)
+)
 
 // catchUp has a frontend that follows the leader see the loads that are visible there.
 func (t *target) catchUp(ctx context.Context) error {
@@ -66,7 +69,22 @@ func (t *target) read(ctx context.Context, m *mapping, where string, each func(i
 }
 
 func (t *target) Scan(ctx context.Context, each func(id, row []byte) error) error {
-	return t.read(ctx, t.mapping.Load(), "", each)
+	m := t.mapping.Load()
+	if t.Appends && !m.duplicate {
+		return problem.New(sink.CodeUnreadable, "table %s merges the rows that it is given", t.Name())
+	}
+	// With no key to fetch a row by, nothing but its bytes can be compared.
+	if i := slices.IndexFunc(m.fields, func(f field) bool { return f.class == nested }); t.Appends && i >= 0 {
+		return problem.New(sink.CodeUnreadable, "table %s respells the values of column %q", t.Name(), m.fields[i].name)
+	}
+	return t.read(ctx, m, "", each)
+}
+
+func (t *target) Form() (types string) {
+	for _, f := range t.mapping.Load().fields {
+		types += f.declared + ","
+	}
+	return types
 }
 
 // members returns the values of an ID or a row by name, or nothing if it is not the codec's.

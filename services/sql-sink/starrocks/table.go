@@ -19,9 +19,9 @@ var oldest = []int{3, 3, 5}
 
 // table is one that exists.
 type table struct {
-	// primary and aggregate are two of the kinds of table.
-	primary, aggregate bool
-	columns            []column
+	// These are three of the kinds of table.
+	primary, aggregate, duplicate bool
+	columns                       []column
 }
 
 // find goes by StarRocks' rule that letter case does not count in a column's name.
@@ -55,7 +55,7 @@ func (t *target) describe(ctx context.Context) (*table, error) {
 		return nil, err
 	}
 	described, err := t.ask(ctx, "DESC "+mysqldb.Quote(t.name))
-	found := &table{primary: strings.HasPrefix(model, "PRI"), aggregate: strings.HasPrefix(model, "AGG")}
+	found := &table{primary: strings.HasPrefix(model, "PRI"), aggregate: strings.HasPrefix(model, "AGG"), duplicate: strings.HasPrefix(model, "DUP")}
 	for _, d := range described {
 		if len(d) < 6 {
 			return nil, fmt.Errorf("DESC %s gives %d columns", t.Name(), len(d))

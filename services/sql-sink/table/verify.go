@@ -9,9 +9,20 @@ import (
 	"braid/pkg/sink"
 )
 
-var _ sink.Readable = (*target)(nil)
+var (
+	_ sink.Readable = (*target)(nil)
+	_ sink.Former   = (*target)(nil)
+)
 
 const readingBack = "read rows back"
+
+// Form has the types of the input's columns, as the server respells the values of a column that is altered.
+func (t *target) Form() (types string) {
+	for _, c := range t.layout.Load().Columns[:len(t.input.Schema.Columns)] {
+		types += c.SQL + ","
+	}
+	return types
+}
 
 func (t *target) Scan(ctx context.Context, each func(id, row []byte) error) error {
 	return t.with(ctx, readingBack, func(c Conn) error { return t.layout.Load().read(ctx, c, "", each) })
