@@ -64,6 +64,8 @@ type Basis struct {
 
 // Hold is a sweep that would have deleted too much, or a stream that has lost records.
 type Hold struct {
+	// Rewound says that an appended topic has become shorter than a checkpoint.
+	Rewound  bool  `json:"rewound,omitempty"`
 	Expired  int64 `json:"expired,omitempty"`
 	Unmarked int64 `json:"unmarked"`
 	Total    int64 `json:"total"`
@@ -178,6 +180,10 @@ func (b Basis) change(next Basis, noun string) (why string, asked bool) {
 }
 
 func (h *Hold) problem(b *binding) *problem.Error {
+	if h.Rewound {
+		return problem.New("sink.topic_rewound", "topic %s has lost records that were appended to %s, so the sink cannot tell which of its records are new", b.topic.Name, b).
+			WithFix("empty the %s, or keep its rows and have them repeated; `braid resume --accept %s` appends all that the topic holds again", b.driver.Noun, b.owner.Pipeline)
+	}
 	if h.Expired > 0 {
 		return problem.New("sink.stream_expired", "up to %d records of %s expired before they were written to %s", h.Expired, b.topic.Name, b).
 			WithFix("raise the topic's retention; `braid resume --accept %s` goes on from the oldest record left", b.owner.Pipeline)

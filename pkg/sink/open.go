@@ -166,13 +166,19 @@ func (o *opener) expired(ctx context.Context, state State) (lost string, err err
 	case o.accepts(old.Held):
 		return hold.problem(o.binding).What, nil
 	case old.Held == nil:
-		held := *old
-		held.Held = hold
-		if _, err := o.store(ctx, old, held); err != nil {
-			return "", err
-		}
+		return "", o.hold(ctx, old, hold)
 	}
 	return "", hold.problem(o.binding)
+}
+
+// hold stores a stop in the ledger, and returns its problem.
+func (o *opener) hold(ctx context.Context, old *Ledger, h *Hold) error {
+	held := *old
+	held.Held = h
+	if _, err := o.store(ctx, old, held); err != nil {
+		return err
+	}
+	return h.problem(o.binding)
 }
 
 // spoilt says why this worker's partitions cannot go on from their checkpoints, or nothing if they can.
@@ -184,13 +190,19 @@ func (o *opener) spoilt(ctx context.Context, state State) (why string, err error
 	if !state.all(func(Checkpoint) bool { return true }) {
 		return "a checkpoint is missing", nil
 	}
-	if state.Ledger.Held != nil && !o.allows(state.Ledger) {
+	switch held := state.Ledger.Held; {
+	case held == nil:
+	case held.Rewound && o.accepts(held):
+		return offsetGone, nil // the topic may have grown past the checkpoint since
+	case held.Rewound || !o.allows(state.Ledger):
 		return "", nil
 	}
 	ends, err := o.task.Cluster.Ends(ctx, bus.Start(o.topic.Name, o.task.Lease.Partitions...).Partitions()...)
 	for partition, end := range ends {
 		c, _ := state.checkpoint(partition.ID)
-		if c.Offset > end {
+		if c.Offset > end && o.appends {
+			return "", o.hold(ctx, state.Ledger, &Hold{Rewound: true, Accepted: o.task.Pipeline.Accepted})
+		} else if c.Offset > end {
 			return offsetGone, nil
 		}
 		// A worker that has run on has judged its own lag: see watch.

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -190,6 +191,33 @@ func TestFilesAreNotWrittenAgainOnAnotherDisk(t *testing.T) {
 	second.Drop()
 	c.resume()
 	c.holds(0, want...)
+}
+
+// A test cannot shorten a topic, so this one moves a checkpoint past its end.
+func TestFilesStopWhenTheTopicIsRewound(t *testing.T) {
+	t.Parallel()
+	s := newFileStore(t, spec.JSONLines)
+	c := newTrial(t, s, people)
+	c.topic.Stream, c.topic.Partitions = true, 1
+	c.start()
+	want := c.events("a", 10)
+	c.holds(0, want...)
+	c.pause()
+	checkpoints, _ := filepath.Glob(filepath.Join(s.root, ".braid", "*", "0", "value-*"))
+	for _, path := range checkpoints {
+		text, err := os.ReadFile(path)
+		must(t, err)
+		must(t, os.WriteFile(path, regexp.MustCompile(`"offset":\d+`).ReplaceAll(text, []byte(`"offset":50`)), 0o600))
+	}
+	c.resume()
+	c.flushFails("sink.topic_rewound", "--accept")
+	later := c.events("b", 100)
+	if c.flushFails("sink.topic_rewound"); len(s.Names()) != len(want) {
+		t.Fatalf("the stopped sink has %d rows, want %d", len(s.Names()), len(want))
+	}
+	c.pipeline.Accepted++
+	c.apply()
+	c.holds(0, slices.Concat(want, want, later)...)
 }
 
 func TestFilesLifecycle(t *testing.T) {
