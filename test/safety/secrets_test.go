@@ -67,9 +67,9 @@ func (e *evidence) places(text string) (places []string) {
 	return places
 }
 
-// addServices takes each service's own status, stops it so that it sends its traces, and takes its log and files.
-func (e *evidence) addServices(t *testing.T, d *harness.Deployment, security rpc.Security) {
-	for _, service := range stack.Basic[1:] {
+// addServices takes each service's own status, stops it so that it sends its traces, and takes its log and files. Control comes first.
+func (e *evidence) addServices(t *testing.T, d *harness.Deployment, security rpc.Security, services []string) {
+	for _, service := range services[1:] {
 		conn, err := security.Dial(d.Service(service).Addr)
 		require.NoError(t, err)
 		units, err := api.NewStageServiceClient(conn).ListUnits(t.Context(), &api.ListUnitsRequest{})
@@ -77,7 +77,7 @@ func (e *evidence) addServices(t *testing.T, d *harness.Deployment, security rpc
 		e.add("replies", units.String())
 		conn.Close()
 	}
-	for _, service := range stack.Basic {
+	for _, service := range services {
 		r := d.Service(service)
 		r.Stop()
 		e.add("log of "+service, r.Log())
@@ -209,7 +209,7 @@ func TestPlantedSecretsShowNowhere(t *testing.T) {
 		return nil
 	})
 
-	seen.addServices(t, d, rpc.Security{Token: token, Client: clientTLS(t, authority.CA, authority.Identity)})
+	seen.addServices(t, d, rpc.Security{Token: token, Client: clientTLS(t, authority.CA, authority.Identity)}, stack.Basic)
 	seen.addTopics(d)
 	assert.Subset(t, seen.places(used), []string{"topic " + d.Name + ".shown", "output of tail", "files of joiner"}, "the search must find what is there")
 	assert.Contains(t, seen.places(stack.MongoSink), "traces")
