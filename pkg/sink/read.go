@@ -54,14 +54,21 @@ func (c *Change) size() int {
 	return int(unsafe.Sizeof(*c)) + len(c.identity) + len(c.ID) + len(c.Row) + len(c.record.Key) + len(c.record.Value)
 }
 
-// read translates records and hands them to the lanes, while those write.
-func (s *session) read(ctx context.Context, position bus.Offsets) error {
+// polled is what one poll returned, and the reader's position after it.
+type polled struct {
+	records  []bus.Record
+	position bus.Offsets
+	received time.Time
+}
+
+// poll fetches records while the last are translated, as long as the backlog has room.
+func (s *session) poll(ctx context.Context, position bus.Offsets, polls chan<- polled) error {
 	reader, err := s.task.Cluster.NewReader(position)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	t, backlogBytes := s.newTranslator(), int64(backlogBatches*s.driver.batchSize().Bytes)
+	backlogBytes := int64(backlogBatches * s.driver.batchSize().Bytes)
 	for ctx.Err() == nil {
 		if err := s.backlog.drained.Until(ctx, func() bool { return s.backlog.bytes.Load() < backlogBytes }); err != nil {
 			return err
@@ -72,25 +79,44 @@ func (s *session) read(ctx context.Context, position bus.Offsets) error {
 		} else if err != nil {
 			return err
 		}
-		received := time.Now()
-		for partition, next := range reader.Position() {
-			if next == position[partition] {
-				continue
-			}
-			position[partition] = next
-			c, err := t.chunk(ctx, records, partition.ID)
-			if err != nil {
-				return err
-			}
-			c.next, c.received = next, received
-			s.backlog.bytes.Add(int64(c.bytes))
+		if now := reader.Position(); position.Behind(now) > 0 {
+			position = now
 			select {
-			case s.lanes[partition.ID].chunks <- c:
+			case polls <- polled{slices.Clone(records), now, time.Now()}:
 			case <-ctx.Done():
 			}
 		}
 	}
 	return nil
+}
+
+// translate hands each poll's changes to the lanes, while those write.
+func (s *session) translate(ctx context.Context, position bus.Offsets, polls <-chan polled) error {
+	for t := s.newTranslator(); ; {
+		var p polled
+		select {
+		case p = <-polls:
+		case <-ctx.Done():
+			return nil
+		}
+		for partition, next := range p.position {
+			if next == position[partition] {
+				continue
+			}
+			c, err := t.chunk(ctx, p.records, partition.ID)
+			if err != nil {
+				return err
+			}
+			c.next, c.received = next, p.received
+			s.backlog.bytes.Add(int64(c.bytes))
+			select {
+			case s.lanes[partition.ID].chunks <- c:
+			case <-ctx.Done():
+				return nil
+			}
+		}
+		position = p.position
+	}
 }
 
 // translator turns records into changes. It serves one goroutine.

@@ -86,8 +86,9 @@ func (s *session) run() error {
 			}
 		})
 	}
-	from := s.offsets()
-	start(func(ctx context.Context) error { return s.read(ctx, from) })
+	from, polls := s.offsets(), make(chan polled)
+	start(func(ctx context.Context) error { return s.poll(ctx, from, polls) })
+	start(func(ctx context.Context) error { return s.translate(ctx, from, polls) })
 	for _, l := range s.lanes {
 		start(l.run)
 	}
