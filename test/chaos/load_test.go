@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -172,12 +173,38 @@ func (w *writer) mutate() {
 	}
 }
 
-// commit runs the statements exactly once. After an error, the table progress says whether they committed.
+// commit runs the statements in one transaction. For MongoDB it starts another before a document changes
+// again, because all its updates in a transaction would show the last version: see docs/mongodb-source.md.
 func (w *writer) commit(ctx context.Context) error {
-	n := w.clock.Add(1)
-	w.add("u", progress, 1, set("v", n))
-	statements := w.statements
+	statements, touched, from := w.statements, map[rowID]bool{}, 0
 	w.statements = nil
+	for i := 0; i < len(statements) && w.source == docs; i++ {
+		rows := statements[i].rows()
+		if slices.ContainsFunc(rows, func(row rowID) bool { return touched[row] }) {
+			if err := w.once(ctx, statements[from:i]); err != nil {
+				return err
+			}
+			touched, from = map[rowID]bool{}, i
+		}
+		for _, row := range rows {
+			touched[row] = true
+		}
+	}
+	return w.once(ctx, statements[from:])
+}
+
+// rows returns those that the statement may change or remove.
+func (s statement) rows() (rows []rowID) {
+	for id := s.first; id <= s.last; id++ {
+		rows = append(rows, rowID{table: s.table, id: id})
+	}
+	return rows
+}
+
+// once runs a transaction exactly once. After an error, the table progress says whether it committed.
+func (w *writer) once(ctx context.Context, statements []statement) error {
+	n := w.clock.Add(1)
+	statements = append(slices.Clip(statements), statement{op: "u", table: progress, first: 1, last: 1, set: bson.D{set("v", n)}})
 	for err, deadline := w.transact(ctx, statements), time.Now().Add(patience); err != nil; {
 		if time.Now().After(deadline) {
 			return err

@@ -127,9 +127,7 @@ func (s statement) sql() string {
 	return fmt.Sprintf("UPDATE %s SET %s WHERE id BETWEEN %d AND %d", s.table, strings.Join(assignments, ", "), s.first, s.last)
 }
 
-// mongoSource keeps post-images, without which an event may show a later version of its document.
 func mongoSource(ctx context.Context, db *harness.MongoDB) (database, error) {
-	images := options.CreateCollection().SetChangeStreamPreAndPostImages(bson.M{"enabled": true})
 	_, err := db.DB.Collection(progress).InsertOne(ctx, bson.M{"_id": 1, "v": int64(0)})
 	return database{
 		kind: "mongo", server: stack.Mongo, schema: db.Name, url: direct(db),
@@ -167,7 +165,7 @@ func mongoSource(ctx context.Context, db *harness.MongoDB) (database, error) {
 			}
 			return all, nil
 		},
-	}, cmp.Or(err, db.DB.CreateCollection(ctx, parents, images), db.DB.CreateCollection(ctx, children, images))
+	}, cmp.Or(err, db.DB.CreateCollection(ctx, parents), db.DB.CreateCollection(ctx, children))
 }
 
 // direct returns a URL that a proxy can stand in: a replica set would send its clients past it.
