@@ -27,6 +27,10 @@ type Ledger struct {
 	Round    string `json:"round"`
 	Owner    Owner  `json:"owner"`
 	Basis    Basis  `json:"basis"`
+	// Home is the owner's first round in this place. It tells the ledgers on different disks apart.
+	Home string `json:"home,omitempty"`
+	// Alone says that an appended target was empty when this round began.
+	Alone bool `json:"alone,omitempty"`
 	// Sweeping says that the target may hold rows from before this round.
 	Sweeping bool `json:"sweeping"`
 	// Asked says that the user wants those deleted, however many they are.
@@ -60,6 +64,8 @@ type Basis struct {
 
 // Hold is a sweep that would have deleted too much, or a stream that has lost records.
 type Hold struct {
+	// Rewound says that an appended topic has become shorter than a checkpoint.
+	Rewound  bool  `json:"rewound,omitempty"`
 	Expired  int64 `json:"expired,omitempty"`
 	Unmarked int64 `json:"unmarked"`
 	Total    int64 `json:"total"`
@@ -87,6 +93,9 @@ type Checkpoint struct {
 	Written time.Time `json:"written"`
 	// Mended marks the dead letters whose records were appended in the checkpoint's own transaction. It can take 200 KB.
 	Mended string `json:"mended"`
+	// Form stands for the way in which the records from the offset Since on were appended.
+	Form  string `json:"form"`
+	Since int64  `json:"since"`
 }
 
 // State is a target's bookkeeping.
@@ -171,6 +180,10 @@ func (b Basis) change(next Basis, noun string) (why string, asked bool) {
 }
 
 func (h *Hold) problem(b *binding) *problem.Error {
+	if h.Rewound {
+		return problem.New("sink.topic_rewound", "topic %s has lost records that were appended to %s, so the sink cannot tell which of its records are new", b.topic.Name, b).
+			WithFix("empty the %s, or keep its rows and have them repeated; `braid resume --accept %s` appends all that the topic holds again", b.driver.Noun, b.owner.Pipeline)
+	}
 	if h.Expired > 0 {
 		return problem.New("sink.stream_expired", "up to %d records of %s expired before they were written to %s", h.Expired, b.topic.Name, b).
 			WithFix("raise the topic's retention; `braid resume --accept %s` goes on from the oldest record left", b.owner.Pipeline)

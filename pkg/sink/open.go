@@ -66,6 +66,9 @@ func (o *opener) open(ctx context.Context) (*session, error) {
 	if err := o.task.Lease.Publish(offsets); err != nil {
 		return nil, err
 	}
+	if err := o.moveIn(ctx, state.Ledger); err != nil {
+		return nil, err
+	}
 	s := newSession(ctx, o, *state.Ledger)
 	if err := s.claim(state); err != nil {
 		s.close()
@@ -82,8 +85,10 @@ func (o *opener) settle(ctx context.Context) (State, error) {
 	}
 	info := o.task.Topics[o.topic.Name]
 	next := Ledger{Version: version, Round: rand.Text(), Owner: o.owner, Basis: o.basis(info.ID, info.Partitions, state.TargetID)}
+	next.Home = next.Round
 	var why string
 	if old := state.Ledger; o.owns(state) {
+		next.Home = old.Home
 		lost, err := o.expired(ctx, state)
 		if err != nil {
 			return state, err
@@ -106,6 +111,8 @@ func (o *opener) settle(ctx context.Context) (State, error) {
 		return state, err
 	} else if next.Asked {
 		why = "it is adopted"
+	} else {
+		next.Alone = o.appends && state.Ledger == nil
 	}
 	if err := o.begin(ctx, state.Ledger, next); err != nil {
 		return state, err
@@ -125,7 +132,7 @@ func (o *opener) carryOn(old, next *Ledger, lost bool) {
 	if was.Partitions = next.Basis.Partitions; !o.appends || was != next.Basis {
 		return
 	}
-	if next.Round, next.Floors = old.Round, old.Floors; lost {
+	if next.Round, next.Floors, next.Alone = old.Round, old.Floors, old.Alone; lost {
 		next.Floors = make([]int64, was.Partitions)
 		for partition, start := range o.starts {
 			next.Floors[partition.ID] = start
@@ -159,13 +166,19 @@ func (o *opener) expired(ctx context.Context, state State) (lost string, err err
 	case o.accepts(old.Held):
 		return hold.problem(o.binding).What, nil
 	case old.Held == nil:
-		held := *old
-		held.Held = hold
-		if _, err := o.store(ctx, old, held); err != nil {
-			return "", err
-		}
+		return "", o.hold(ctx, old, hold)
 	}
 	return "", hold.problem(o.binding)
+}
+
+// hold stores a stop in the ledger, and returns its problem.
+func (o *opener) hold(ctx context.Context, old *Ledger, h *Hold) error {
+	held := *old
+	held.Held = h
+	if _, err := o.store(ctx, old, held); err != nil {
+		return err
+	}
+	return h.problem(o.binding)
 }
 
 // spoilt says why this worker's partitions cannot go on from their checkpoints, or nothing if they can.
@@ -177,13 +190,19 @@ func (o *opener) spoilt(ctx context.Context, state State) (why string, err error
 	if !state.all(func(Checkpoint) bool { return true }) {
 		return "a checkpoint is missing", nil
 	}
-	if state.Ledger.Held != nil && !o.allows(state.Ledger) {
+	switch held := state.Ledger.Held; {
+	case held == nil:
+	case held.Rewound && o.accepts(held):
+		return offsetGone, nil // the topic may have grown past the checkpoint since
+	case held.Rewound || !o.allows(state.Ledger):
 		return "", nil
 	}
 	ends, err := o.task.Cluster.Ends(ctx, bus.Start(o.topic.Name, o.task.Lease.Partitions...).Partitions()...)
 	for partition, end := range ends {
 		c, _ := state.checkpoint(partition.ID)
-		if c.Offset > end {
+		if c.Offset > end && o.appends {
+			return "", o.hold(ctx, state.Ledger, &Hold{Rewound: true, Accepted: o.task.Pipeline.Accepted})
+		} else if c.Offset > end {
 			return offsetGone, nil
 		}
 		// A worker that has run on has judged its own lag: see watch.
