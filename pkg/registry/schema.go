@@ -106,7 +106,7 @@ func (l Level) Conflicts(schema *Schema, versions []Version) []string {
 	}
 	next := schema.parsed
 	if next != nil {
-		next = anyPrecision(next)
+		next = asJavaJudges(next)
 	}
 	for _, v := range versions {
 		if next == nil || TypeOf(v.Schema) == ProtobufType {
@@ -119,7 +119,7 @@ func (l Level) Conflicts(schema *Schema, versions []Version) []string {
 		if err != nil {
 			return append(conflicts, fmt.Sprintf("version %d cannot be parsed: %v", v.Version, err))
 		}
-		old = anyPrecision(old)
+		old = asJavaJudges(old)
 		if err := avro.CheckCompatibility(old, next); err != nil && direction != "FORWARD" {
 			conflicts = append(conflicts, fmt.Sprintf("the new schema cannot read data written with version %d: %v", v.Version, err))
 		}
@@ -130,33 +130,43 @@ func (l Level) Conflicts(schema *Schema, versions []Version) []string {
 	return conflicts
 }
 
-// anyPrecision gives all decimals in bytes one precision. Confluent's registry lets that change,
-// and no value is misread for it. It lets the scale change too, which misreads every value.
-func anyPrecision(schema *avro.Schema) *avro.Schema {
-	const ample = 1 << 16
-	changed := false
-	var visit func(*avro.SchemaNode)
-	visit = func(n *avro.SchemaNode) {
-		if n == nil {
-			return
-		}
-		if n.Type == "bytes" && n.Precision > 0 {
-			n.Precision, changed = ample, true
-		}
-		visit(n.Items)
-		visit(n.Values)
-		for i := range n.Fields {
-			visit(&n.Fields[i].Type)
-		}
-		for i := range n.Branches {
-			visit(&n.Branches[i])
-		}
-	}
+// asJavaJudges rewrites a schema so that the Avro library's verdicts on it are those of Java's, whose readers the levels protect.
+func asJavaJudges(schema *avro.Schema) *avro.Schema {
 	root := schema.Root()
-	if visit(root); changed {
-		if relaxed, err := root.Schema(); err == nil {
-			return relaxed
-		}
+	if !adjust(root) {
+		return schema
+	}
+	if adjusted, err := root.Schema(); err == nil {
+		return adjusted
 	}
 	return schema
+}
+
+// adjust reports whether it changed anything.
+func adjust(n *avro.SchemaNode) (changed bool) {
+	if n == nil {
+		return false
+	}
+	// A decimal's precision may change. Java lets its scale change too, and then misreads every value.
+	if n.Type == "bytes" && n.Precision > 0 {
+		n.Precision, changed = 1<<16, true
+	}
+	// The library would match a short alias in any namespace.
+	for i, alias := range n.Aliases {
+		if !strings.Contains(alias, ".") {
+			n.Aliases[i], changed = n.Namespace+"."+alias, true
+		}
+	}
+	for i := range n.Fields {
+		f := &n.Fields[i]
+		// The library would give a field a default if its union starts with null.
+		if branches := f.Type.Branches; !f.HasDefault && len(branches) > 1 && branches[0].Type == "null" {
+			f.Type.Branches, changed = slices.Concat(branches[1:], branches[:1]), true
+		}
+		changed = adjust(&f.Type) || changed
+	}
+	for i := range n.Branches {
+		changed = adjust(&n.Branches[i]) || changed
+	}
+	return adjust(n.Items) || adjust(n.Values) || changed
 }

@@ -132,6 +132,8 @@ func TestLevels(t *testing.T) {
 		{[]string{x}, `{"name":"x","type":"string"}`, "[NONE]"},
 		{[]string{"", optionalX}, x, "[NONE BACKWARD FORWARD FORWARD_TRANSITIVE FULL]"},
 		{[]string{x, optionalX}, "", "[NONE BACKWARD BACKWARD_TRANSITIVE FORWARD FULL]"},
+		{[]string{""}, `{"name":"x","type":["null","int"]}`, "[NONE FORWARD FORWARD_TRANSITIVE]"},
+		{[]string{`{"name":"x","type":["null","int"]}`}, "", "[NONE BACKWARD BACKWARD_TRANSITIVE]"},
 		{[]string{decimal(10, 2)}, decimal(12, 2), fmt.Sprint(levels)},
 		{[]string{decimal(10, 2)}, decimal(10, 3), "[NONE]"},
 	} {
