@@ -1,6 +1,8 @@
 package format
 
 import (
+	"errors"
+
 	"github.com/go-faster/jx"
 
 	"braid/pkg/problem"
@@ -10,7 +12,7 @@ import (
 // Debezium's counts of days for the infinite dates. Both lie outside PostgreSQL's range.
 const (
 	debeziumLastDay  = 2146033979
-	debeziumFirstDay = -2147472692
+	debeziumFirstDay = -2147472691
 )
 
 // What Debezium writes for a large value that an update left unchanged.
@@ -20,6 +22,13 @@ const (
 	// unavailableUUID is the UUID of version 3 that is named after it.
 	unavailableUUID = "\xb6\x8a\x35\xa7\x17\xad\x35\xb3\xaf\x2a\xae\x46\xed\xb4\x54\x5a"
 )
+
+var errUnavailable = errors.New("the update left its large value unchanged, and Debezium left that out")
+
+func (t *Topic) unavailable(cause error) error {
+	return problem.New("format.unavailable_value", "topic %s: %v", t.Name, cause).
+		WithFix("set REPLICA IDENTITY FULL on the table, or have Debezium reselect the column")
+}
 
 // isUnavailable also knows the stand-ins for arrays: one such item, or else a number for each byte of the text.
 func isUnavailable(t *row.Type, v row.Value) bool {
@@ -59,8 +68,7 @@ func (d *Decoder) settleForeign(shape *Shape, r row.Row) error {
 	for i, v := range r {
 		switch c := &shape.Columns[i]; {
 		case isUnavailable(&c.Type, v):
-			return problem.New("format.unavailable_value", "topic %s: Debezium left out the unchanged value of column %q", d.topic.Name, c.Name).
-				WithFix("set REPLICA IDENTITY FULL on the table, or have Debezium reselect the column")
+			return d.topic.unavailable(inColumn(c.Name, errUnavailable))
 		case v.Kind() == row.JSON && d.topic.Value == Avro && !jx.Valid([]byte(v.Str())):
 			return d.topic.undecodable(valuePart, inColumn(c.Name, errNotJSON))
 		case v == row.NewInt(row.Date, debeziumLastDay):

@@ -253,7 +253,9 @@ func (d *Decoder) read(ctx context.Context, e *Event, value []byte, whole bool) 
 	if err == nil && !hasAfter && e.Op != Delete {
 		err = errNoAfter
 	}
-	if err != nil {
+	if errors.Is(err, errUnavailable) {
+		return nil, t.unavailable(err)
+	} else if err != nil {
 		return nil, t.undecodable(valuePart, err)
 	}
 	return shape, nil

@@ -134,6 +134,8 @@ func TestDebeziumsStandIns(t *testing.T) {
 		wantProblem(t, err, "format.unavailable_value", `"c"`)
 		must(read(row.ArrayOf(row.Of(kind)), "[null]"))(t)
 	}
+	_, err := read(row.Of(row.JSON), `"`+text+`"`)
+	wantProblem(t, err, "format.unavailable_value", `"c"`)
 	must(read(row.ArrayOf(row.Of(row.Int32)), strings.Replace(numbers, "101]", "102]", 1)))(t)
 	for _, c := range []struct {
 		kind        row.Kind
@@ -143,7 +145,7 @@ func TestDebeziumsStandIns(t *testing.T) {
 		{row.Timestamp, "-9223372036854775808", "-infinity"},
 		{row.Timestamp, "9223372036825200000", "infinity"},
 		{row.Date, "2146033979", "infinity"},
-		{row.Date, "-2147472692", "-infinity"},
+		{row.Date, "-2147472691", "-infinity"},
 	} {
 		sameRow(t, must(read(row.Of(c.kind), c.value))(t), row.Row{parse(t, row.Of(c.kind), c.want)})
 	}

@@ -203,6 +203,8 @@ func (r *jsonReader) fromText(n *node, text []byte) (row.Value, error) {
 		return row.Value{}, fmt.Errorf("the value is not a %s in base64", n.typ)
 	case k == row.Text || k == row.JSON && !r.foreign:
 		return fromString(&n.typ, row.Borrow(text))
+	case string(text) == unavailable:
+		return row.Value{}, errUnavailable
 	case k == row.Decimal:
 		v, err := fromString(&n.typ, row.Borrow(text))
 		if err != nil {
