@@ -48,7 +48,7 @@ services:
     build: {<<: *build, target: control}
     hostname: control
     environment: *settings
-    ports: ["127.0.0.1:${CONTROL_PORT:-7400}:7400", "127.0.0.1:${REGISTRY_PORT:-8081}:8081", "127.0.0.1:${CONNECT_PORT:-8083}:8083"]
+    ports: ["127.0.0.1:${CONTROL_PORT:-7400}:7400", "127.0.0.1:${REGISTRY_PORT:-8081}:8081", "127.0.0.1:${PROXY_PORT:-8082}:8082", "127.0.0.1:${CONNECT_PORT:-8083}:8083"]
     volumes: ["secrets:/secrets:ro"]
 
   capture-mssql:

@@ -45,9 +45,10 @@ type Config struct {
 type Cluster struct {
 	Config
 	// asker makes the requests that are not about records, and reads none. admin shares its handle.
-	asker  *kafka.Consumer
-	admin  *kafka.AdminClient
-	sender sender
+	asker *kafka.Consumer
+	admin *kafka.AdminClient
+
+	sender, forwarder sender
 	// closing is held for reading by each use of the asker.
 	closing sync.RWMutex
 	refused chan *problem.Error

@@ -2,11 +2,14 @@ package bus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"braid/pkg/problem"
 )
 
 // senderRest is long enough for any record that was sent to have arrived or timed out.
@@ -34,9 +37,12 @@ func (s *sender) send(c *Cluster, records []Record, delivered chan kafka.Event) 
 	}
 	for i := 0; i < len(records) && err == nil; i++ {
 		m := records[i].message()
-		err = produce(s.producer, &m, delivered)
+		m.Opaque = i
+		// A producer that has failed for good takes nothing, and so comes to rest and is replaced.
+		if err = produce(s.producer, &m, delivered); err == nil {
+			s.lastUse = time.Now()
+		}
 	}
-	s.lastUse = time.Now()
 	return err
 }
 
@@ -57,11 +63,36 @@ func (s *sender) closeAtRest() {
 
 // Send writes records outside any transaction, and returns once the brokers have them all.
 func (c *Cluster) Send(ctx context.Context, records ...Record) error {
+	return c.sender.deliver(ctx, c, records, func(int, kafka.TopicPartition) {})
+}
+
+// RecordRefused is the code of a record that its topic's settings do not allow.
+const RecordRefused = "kafka.record_refused"
+
+// Forward is Send for the records of users, and sets the partition and offset that each got.
+// It has a producer of its own, so that their topics hold up none of Braid's.
+func (c *Cluster) Forward(ctx context.Context, records []Record) error {
+	err := c.forwarder.deliver(ctx, c, records, func(i int, at kafka.TopicPartition) {
+		records[i].ID, records[i].Offset = at.Partition, int64(at.Offset)
+	})
+	switch e, _ := errors.AsType[kafka.Error](err); e.Code() {
+	case kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge:
+		return problem.New(RecordRefused, "%v", err).WithFix("send less, or raise the topic's max.message.bytes")
+	case kafka.ErrInvalidRecord:
+		return problem.New(RecordRefused, "%v", err).WithFix("if the topic is compacted, give every record a key")
+	case kafka.ErrTopicAuthorizationFailed:
+		return problem.New(Denied, "%v", err).WithFix("have an administrator let Braid write the topic")
+	}
+	return err
+}
+
+// deliver tells arrived where each of the records went.
+func (s *sender) deliver(ctx context.Context, c *Cluster, records []Record, arrived func(int, kafka.TopicPartition)) error {
 	if len(records) == 0 {
 		return nil
 	}
 	delivered := make(chan kafka.Event, len(records))
-	if err := c.sender.send(c, records, delivered); err != nil {
+	if err := s.send(c, records, delivered); err != nil {
 		return err
 	}
 	for range records {
@@ -69,6 +100,8 @@ func (c *Cluster) Send(ctx context.Context, records ...Record) error {
 		case event := <-delivered:
 			if m, ok := event.(*kafka.Message); ok && m.TopicPartition.Error != nil {
 				return fmt.Errorf("write to topic %s: %w", *m.TopicPartition.Topic, m.TopicPartition.Error)
+			} else if ok {
+				arrived(m.Opaque.(int), m.TopicPartition)
 			}
 		case <-ctx.Done():
 			return ctx.Err()

@@ -20,6 +20,7 @@ import (
 	"braid/services/control/connectapi"
 	"braid/services/control/coordinator"
 	"braid/services/control/registryapi"
+	"braid/services/control/restproxy"
 )
 
 func main() { service.Main(spec.Control, "7400", setUp) }
@@ -30,7 +31,11 @@ func setUp(_ context.Context, s *service.Service) (service.Work, error) {
 		service.LogError("cannot remove the files of an earlier verification", err)
 	}
 	api.RegisterControlServiceServer(s.Server, c)
-	jobs := []service.Work{c.Supervise}
+	proxy, err := listen(s, "BRAID_PROXY_LISTEN", "127.0.0.1:8082", restproxy.New(s.Cluster, s.Catalog, s.Registry), true)
+	if err != nil {
+		return nil, err
+	}
+	jobs := []service.Work{proxy, c.Supervise}
 	if store, own := s.Registry.(*registry.Store); own {
 		serve, err := listen(s, "BRAID_REGISTRY_LISTEN", "127.0.0.1:8081", registryapi.New(store), false)
 		if err != nil {

@@ -12,7 +12,7 @@ project=braid-test
 services=(control capture-mssql capture-postgres joiner mongo-sink capture-mongo capture-mysql sql-sink file-sink)
 export COMPOSE_PROFILES=quotes,movies,logs
 export DB_PASSWORD=Test-$$-password
-unset CONTROL_PORT REGISTRY_PORT CONNECT_PORT KAFKA_PORT MSSQL_PORT POSTGRES_PORT MONGO_PORT MYSQL_PORT JAEGER_PORT
+unset CONTROL_PORT REGISTRY_PORT PROXY_PORT CONNECT_PORT KAFKA_PORT MSSQL_PORT POSTGRES_PORT MONGO_PORT MYSQL_PORT JAEGER_PORT
 
 step() { echo "== $*"; }
 fail() {

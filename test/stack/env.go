@@ -100,6 +100,7 @@ func (s *Stack) Env() []string {
 		s.fileRoot(),
 		"BRAID_ADDR=" + s.addr(Control),
 		"REGISTRY_URL=http://" + s.addr(portRegistry),
+		"PROXY_URL=http://" + s.addr(portProxy),
 		"CONNECT_URL=http://" + s.addr(portConnect),
 	}
 	addresses := s.Addresses()

@@ -14,6 +14,7 @@ const (
 	portKafkaController = "kafka-controller"
 	portJaegerCollector = "jaeger-collector"
 	portRegistry        = "registry"
+	portProxy           = "rest-proxy"
 	portConnect         = "connect"
 )
 
@@ -21,7 +22,7 @@ var usualPorts = map[string]int{
 	Kafka: 9092, portKafkaController: 9093,
 	Postgres: 5432, Mongo: 27017, MSSQL: 1433, MySQL: 3306, StarRocks: 8030,
 	Jaeger: 16686, portJaegerCollector: 14250, TraceRelay: 4317,
-	Control: 7400, portRegistry: 8081, portConnect: 8083,
+	Control: 7400, portRegistry: 8081, portProxy: 8082, portConnect: 8083,
 	CapturePostgres: 7401, CaptureMSSQL: 7402, Joiner: 7403, MongoSink: 7404,
 	CaptureMongo: 7405, CaptureMySQL: 7406, SQLSink: 7407, FileSink: 7408,
 }

@@ -18,6 +18,8 @@ type Service struct {
 	Binary string
 	// Port serves gRPC. RegistryPort and ConnectPort are for control only.
 	Port, RegistryPort, ConnectPort int
+	// ProxyPort is for control's REST proxy.
+	ProxyPort int
 	// Servers has the Kafka and the trace endpoint to use.
 	Servers Addresses
 	// Env holds further settings, as NAME=value.
@@ -44,6 +46,10 @@ func (s Service) Process() *Process {
 	}
 	if s.Servers.OTLPEndpoint != "" {
 		p.Env = append(p.Env, "OTEL_EXPORTER_OTLP_ENDPOINT="+s.Servers.OTLPEndpoint)
+	}
+	if s.ProxyPort != 0 {
+		p.Env = append(p.Env, "BRAID_PROXY_LISTEN="+Loopback(s.ProxyPort))
+		p.ports = append(p.ports, s.ProxyPort)
 	}
 	if s.RegistryPort != 0 {
 		p.Env = append(p.Env, "BRAID_REGISTRY_LISTEN="+Loopback(s.RegistryPort))

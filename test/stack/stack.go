@@ -164,6 +164,7 @@ func (s *Stack) service(name string) *Process {
 	}
 	if name == Control {
 		service.RegistryPort, service.ConnectPort = s.Ports[portRegistry], s.Ports[portConnect]
+		service.ProxyPort = s.Ports[portProxy]
 	}
 	if name == FileSink {
 		service.Env = append(service.Env, s.fileRoot())
