@@ -28,7 +28,7 @@ packages = ./... ./test/...
 bench = bin/stack run go test -vet=off ./test/bench -run '^$$' -benchtime 1x -timeout 0 -bench
 recorded = -results "$(abspath $(RESULTS))"
 
-.PHONY: help prerequisites build ready demo up down clean test test-compose bench bench-peers bench-wide bench-connectors bench-report fuzz ksql-cases chaos chaos-memory lint generate
+.PHONY: help prerequisites build ready demo up down clean test test-compose test-parity bench bench-peers bench-wide bench-connectors bench-report fuzz ksql-cases chaos chaos-memory lint generate
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 18
@@ -53,6 +53,9 @@ test: ready ## Run every test, beside servers of its own
 
 test-compose: ready ## Try docker-compose.yml and the images
 	test/compose/run.sh $(IMAGES)
+
+test-parity: ready ## Compare Braid's topics with Debezium's, and have Java read them
+	bin/stack run go test -vet=off -count=1 ./test/parity -java $(ARGS)
 
 bench: ready ## Measure Braid alone, beside servers of its own (two minutes)
 	$(bench) '$(or $(BENCH),Table)' $(ARGS)

@@ -1,0 +1,20 @@
+-- What happens after the snapshot. Each line is a transaction.
+INSERT INTO types SELECT (t #= hstore('id', (id + 10)::text)).* FROM types t ORDER BY id;
+UPDATE types SET int4 = 5 WHERE id IN (1, 2);
+DELETE FROM types WHERE id = 11;
+INSERT INTO required SELECT (t #= 'id=>2').* FROM required t;
+UPDATE required SET int4 = 5 WHERE id = 1;
+DELETE FROM required WHERE id = 2;
+INSERT INTO keys SELECT (t #= 'int2=>2').* FROM keys t;
+UPDATE keys SET note = 'b' WHERE int2 = 1;
+DELETE FROM keys WHERE int2 = 2;
+INSERT INTO customers VALUES (4, 'Di', 'Rome'), (5, 'Ed', NULL);
+UPDATE customers SET name = 'Ada L.' WHERE id = 1;
+UPDATE customers SET id = 6 WHERE id = 4;
+DELETE FROM customers WHERE id = 3;
+INSERT INTO defaults VALUES (2, NULL, 2), (3, 'old', 3);
+DELETE FROM defaults WHERE id = 3;
+INSERT INTO "click-log" VALUES ('b');
+UPDATE large SET note = 'b';
+INSERT INTO unusual SELECT (t #= hstore('id', (id + 10)::text)).* FROM unusual t ORDER BY id;
+INSERT INTO unusual VALUES (20, 'NaN', 'NaN', NULL, NULL, NULL, '{{1,2},{3,4}}');
