@@ -23,7 +23,7 @@ type Func int
 const (
 	Count  Func = iota // the total of bigint weights
 	Exists             // whether Count is above zero
-	Sum                // the exact total of numerics
+	Sum                // the exact total of numerics or doubles; one partition of a stream adds its doubles in order
 	First              // the first value
 	Only               // the value of the one row; more rows are an error
 	List               // an array of the values

@@ -95,6 +95,8 @@ func (slots Slots) Merge(old, added row.Row) (merged row.Row, err error) {
 		case b.IsNull():
 		case a.IsNull():
 			merged[s.Value] = b
+		case s.fn == Sum && a.Kind() == row.Float64:
+			merged[s.Value] = row.NewFloat(row.Float64, a.Float()+b.Float())
 		case s.fn == Sum:
 			merged[s.Value] = num.Add(a, b)
 		default:

@@ -123,6 +123,9 @@ func addToSum(data []byte, value row.Value, sign int64) []byte {
 	if len(state) == 0 {
 		state = append(state, num.Int(0))
 	}
+	if value.Kind() == row.Float64 {
+		value = num.Exact(value.Float())
+	}
 	class := value
 	if num.Finite(value) {
 		class, state[0] = num.Int(int64(num.Scale(value))), num.Add(state[0], num.Mul(value, num.Int(sign)))

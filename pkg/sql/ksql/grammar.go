@@ -130,7 +130,7 @@ type selectItem struct {
 
 type relation struct {
 	Name  *identifier `parser:"@@"`
-	Alias *identifier `parser:"('AS' @@ | (?! 'PARTITION' 'BY' | 'EMIT' Ident) @@)?"`
+	Alias *identifier `parser:"('AS' @@ | (?! ('PARTITION' | 'ORDER') 'BY' | 'EMIT' Ident | 'UNION' ('ALL' | 'SELECT')) @@)?"`
 }
 
 type join struct {

@@ -12,7 +12,7 @@ import (
 
 // reserved lists the words that are names only in quotes.
 var reserved = strings.Fields(`AND AS BETWEEN CASE CAST DISTINCT ELSE END FALSE FROM FULL GROUP HAVING IN INNER IS JOIN LEFT LIKE LIMIT
-	NOT NULL ON OR ORDER OUTER RIGHT SELECT THEN TRUE UNION WHEN WHERE WINDOW WITH WITHIN`)
+	NOT NULL ON OR OUTER RIGHT SELECT THEN TRUE WHEN WHERE WINDOW WITH WITHIN`)
 
 var lexicon = lexer.MustSimple([]lexer.SimpleRule{
 	{Name: "Space", Pattern: `\s+|\x{FEFF}|--[^\n]*|/\*(?s:.*?)\*/`},

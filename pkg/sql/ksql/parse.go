@@ -3,7 +3,6 @@ package ksql
 import (
 	"errors"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -222,8 +221,8 @@ func refuseSyntax(start problem.Place, t lexer.Token, err error) {
 		fix = statementList
 	case t.Value == "DISTINCT":
 		fix = "use GROUP BY, or COUNT_DISTINCT"
-	case slices.Contains([]string{"ORDER", "UNION"}, t.Value):
-		fix = "a query has no ORDER BY or UNION; if this is a name, put it in `backticks`"
+	case t.Value == "ORDER" || t.Value == "UNION":
+		fix = "remove it: a query has no ORDER BY or UNION"
 	case t.Type == keywordToken:
 		fix += "; if this is a name, put it in `backticks`"
 	}

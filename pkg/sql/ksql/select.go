@@ -60,10 +60,15 @@ func (b *binder) selection(q *query, stored bool) {
 	b.query.KeepNulls = stored && b.stream && !b.query.Grouped && q.Where == nil && q.Joins == nil
 }
 
-// rekey makes the expressions of PARTITION BY or GROUP BY the key. They may be in one pair of brackets.
-func (b *binder) rekey(clause string, written []*expression) {
-	if p := written[0].primary(); len(written) == 1 && p != nil && p.List != nil {
-		written = p.List
+// rekey makes the expressions of PARTITION BY or GROUP BY the key. They may be listed in brackets.
+func (b *binder) rekey(clause string, listed []*expression) {
+	var written []*expression
+	for _, w := range listed {
+		if p := w.primary(); p != nil && p.List != nil {
+			written = append(written, p.List...)
+		} else {
+			written = append(written, w)
+		}
 	}
 	var key []keyPart
 	for _, w := range written {

@@ -7,7 +7,6 @@ import (
 	"braid/pkg/sql/agg"
 	"braid/pkg/sql/expr"
 	"braid/pkg/sql/fault"
-	"braid/pkg/sql/num"
 )
 
 // Aggregate is a call of an aggregate.
@@ -60,14 +59,13 @@ func (a Aggregate) count() *expr.Expr {
 	return a.shared("count", true, comparableForm(e))
 }
 
-// total returns the exact sum, as a DOUBLE or else as a decimal of any size. It is NULL if there is nothing to add.
+// total returns the sum, as a DOUBLE or else as a decimal of any size. It is NULL if there is nothing to add.
 func (a Aggregate) total() *expr.Expr {
 	e := a.only("one number", isNumber)
 	if e.Type.Kind != row.Float64 {
 		return a.shared("sum", false, expr.As(e, row.Decimal))
 	}
-	exact := expr.Map("exact", row.Of(row.Decimal), e, func(v row.Value) row.Value { return num.Exact(v.Float()) })
-	return Cast(a.shared("sum", false, exact), Double)
+	return Cast(a.Leaf(agg.Call{Func: agg.Sum, Type: row.Of(row.Decimal), Value: e, Filter: expr.Bool(true)}), Double)
 }
 
 // sum has its argument's type, and is 0 if there is nothing to add.

@@ -152,6 +152,9 @@ func IsDistinct(a, b *expr.Expr) *expr.Expr {
 
 // In returns e IN (list), which is false if e is NULL.
 func In(e *expr.Expr, list []*expr.Expr) *expr.Expr {
+	if e.Type.Kind == row.Null {
+		return expr.Bool(false)
+	}
 	all := unifyLiterals("IN", slices.Concat([]*expr.Expr{e}, list))
 	for i := range all {
 		all[i] = comparableForm(all[i])
