@@ -102,9 +102,10 @@ type protoParser struct {
 func parseProtobuf(text string, path []int) (*protoMessage, error) {
 	depth := 0
 	for _, c := range []byte(text) {
-		if c == '{' || c == '[' {
+		switch c {
+		case '{', '[':
 			depth++
-		} else if c == '}' || c == ']' {
+		case '}', ']':
 			depth = max(depth-1, 0)
 		}
 		if depth > maxDepth {
@@ -241,6 +242,9 @@ func protoParameter(f *proto.Field, name string) int {
 // CheckProtobuf returns why text is not a Protobuf schema with a message in it, or nil.
 func CheckProtobuf(text string) error {
 	_, err := parseProtobuf(text, []int{0})
+	if errors.Is(err, errIndexes) {
+		return errors.New("it has no message")
+	}
 	return err
 }
 
