@@ -55,19 +55,19 @@ test-compose: ready ## Try docker-compose.yml and the images
 bench: ready ## Measure Braid alone, beside servers of its own (two minutes)
 	$(bench) '$(or $(BENCH),Table)' $(ARGS)
 
-bench-peers: ready ## Measure it beside the Java stack, three times over (about 40 minutes)
+bench-peers: ready ## Measure it beside the Java stack, three times over (about an hour)
 	$(bench) '$(or $(BENCH),Table)' $(recorded) -peers -rounds 3 -orders 1000000 -latency 10s $(ARGS)
 
-bench-wide: ready ## Measure other kinds of input at two sizes (about 7 minutes)
+bench-wide: ready ## Measure other kinds of input at two sizes
 	$(bench) '$(or $(BENCH),Wide)' $(recorded) $(ARGS)
 
-bench-connectors: ready ## Measure the other sources and sinks beside their peers (about 6 minutes)
+bench-connectors: ready ## Measure the other sources and sinks beside their peers (about 4 minutes)
 	$(bench) '$(or $(BENCH),Connectors)' $(recorded) -peers $(ARGS)
 
 bench-report: ## Write the results of those three into docs/benchmarks.md
 	go run ./test/bench/report -page docs/benchmarks.md "$(RESULTS)"
 
-chaos: ready ## Run the fault campaign (about half an hour)
+chaos: ready ## Run the fault campaign (about 20 minutes)
 	bin/stack run go test -v -count=1 -timeout 0 -run Campaign ./test/chaos -seed $(SEED) -faults $(FAULTS) -takeover 15s $(ARGS)
 
 chaos-memory: ready ## Watch memory through a huge transaction and a ten-minute outage
