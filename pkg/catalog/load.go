@@ -61,8 +61,14 @@ func (c *Catalog) LastLoad(topic string, shard int32) Load {
 }
 
 // Loaded reports whether the topic, as it now exists, holds a whole load of
-// its generation. A topic that others write always does.
+// its generation. A topic that others write always does. A ksql view declares
+// all its topics as such, so for those it matters whether a pipeline is the writer.
 func (c *Catalog) Loaded(t spec.Topic, now bus.TopicInfo) bool {
+	if t.Foreign && t.KSQL {
+		if writer, written := c.Writer(t.Name); writer != nil {
+			t = written
+		}
+	}
 	if t.Foreign {
 		return true
 	}
@@ -75,6 +81,20 @@ func (c *Catalog) Loaded(t spec.Topic, now bus.TopicInfo) bool {
 		}
 	}
 	return shards > 0
+}
+
+// Writer returns the pipeline that has a table or view in a topic, or nil, and the topic as it writes it.
+func (c *Catalog) Writer(topic string) (*Definition, spec.Topic) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, d := range c.pipelines {
+		for _, t := range d.Topics() {
+			if t.Name == topic && !t.Foreign {
+				return d, t
+			}
+		}
+	}
+	return nil, spec.Topic{}
 }
 
 // ForgetLoads removes what is recorded about topics that are being deleted.

@@ -21,6 +21,7 @@ import (
 	"braid/services/control/coordinator"
 	"braid/services/control/registryapi"
 	"braid/services/control/restproxy"
+	"braid/services/control/statements"
 )
 
 func main() { service.Main(spec.Control, "7400", setUp) }
@@ -35,7 +36,9 @@ func setUp(_ context.Context, s *service.Service) (service.Work, error) {
 	if err != nil {
 		return nil, err
 	}
-	jobs := []service.Work{proxy, c.Supervise}
+	sql := statements.New(c)
+	api.RegisterStatementServiceServer(s.Server, sql)
+	jobs := []service.Work{proxy, c.Supervise, sql.Sweep}
 	if store, own := s.Registry.(*registry.Store); own {
 		serve, err := listen(s, "BRAID_REGISTRY_LISTEN", "127.0.0.1:8081", registryapi.New(store), false)
 		if err != nil {

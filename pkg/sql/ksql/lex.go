@@ -15,7 +15,7 @@ var reserved = strings.Fields(`AND AS BETWEEN CASE CAST DISTINCT ELSE END FALSE 
 	NOT NULL ON OR OUTER RIGHT SELECT THEN TRUE WHEN WHERE WINDOW WITH WITHIN`)
 
 var lexicon = lexer.MustSimple([]lexer.SimpleRule{
-	{Name: "Space", Pattern: `\s+|\x{FEFF}|--[^\n]*|/\*(?s:.*?)\*/`},
+	{Name: "Space", Pattern: `[\s\p{Zs}]+|\x{FEFF}|--[^\n]*|/\*(?s:.*?)\*/`},
 	{Name: "Keyword", Pattern: `(?i:` + strings.Join(reserved, "|") + `)\b`},
 	{Name: "Ident", Pattern: `[A-Za-z_][A-Za-z0-9_@]*`},
 	{Name: "Quoted", Pattern: "`(?:[^`]|``)*`" + `|"(?:[^"]|"")*"`},

@@ -47,6 +47,10 @@ func (b *binder) selection(q *query, stored bool) {
 		for !stored && slices.ContainsFunc(items, func(i item) bool { return i.Text == name }) {
 			name += "_"
 		}
+		// A deleted row is shown by its key, so that takes the name of the column which selects it.
+		if i := k.heldBy(items); !stored && i >= 0 && !slices.Contains(b.query.KeyNames, items[i].Text) {
+			name = items[i].Text
+		}
 		if b.query.KeyNames = append(b.query.KeyNames, name); b.stream && !b.query.Grouped {
 			b.query.PartitionBy = append(b.query.PartitionBy, k.value)
 		}

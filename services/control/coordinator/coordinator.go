@@ -57,6 +57,10 @@ type Coordinator struct {
 func New(s *service.Service) *Coordinator {
 	c := &Coordinator{Service: s, fleet: fleet.New(s.Catalog, s.Security)}
 	c.resolver = resolve.Resolver{World: world{s.Registry, c}, Prefix: s.Cluster.Prefix, Peek: c.peek}
+	c.resolver.Written = func(topic string) (spec.Topic, bool) {
+		writer, written := s.Catalog.Writer(topic)
+		return written, writer != nil
+	}
 	return c
 }
 

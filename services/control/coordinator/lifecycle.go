@@ -66,6 +66,11 @@ func (c *Coordinator) Resume(ctx context.Context, request *api.ResumeRequest) (*
 
 // Delete implements ControlService.
 func (c *Coordinator) Delete(ctx context.Context, request *api.DeleteRequest) (*api.DeleteResponse, error) {
+	return c.DeleteBut(ctx, request)
+}
+
+// DeleteBut is Delete, except that the given topics stay, with their schemas and loads.
+func (c *Coordinator) DeleteBut(ctx context.Context, request *api.DeleteRequest, topics ...string) (*api.DeleteResponse, error) {
 	if _, _, err := c.find(ctx, request.Name); err != nil {
 		return nil, err
 	}
@@ -74,6 +79,9 @@ func (c *Coordinator) Delete(ctx context.Context, request *api.DeleteRequest) (*
 			return nil, nil
 		}
 		r.Delete(c.Cluster.Prefix)
+		for i := range r.Chores {
+			r.Chores[i].Topics = slices.DeleteFunc(r.Chores[i].Topics, func(topic string) bool { return slices.Contains(topics, topic) })
+		}
 		return r, nil
 	}); err != nil {
 		return nil, err

@@ -99,6 +99,11 @@ func (c *Coordinator) checkTopics(ctx context.Context, p *proposal) error {
 				foreign = append(foreign, t.Name)
 			}
 		}
+		for _, v := range p.record.Pipeline.Views {
+			for _, t := range v.Reads {
+				foreign = append(foreign, t.Name)
+			}
+		}
 		found = found.WithFix("%s", c.Cluster.Grants(missing, names, foreign))
 	}
 	p.problems = append(p.problems, found.At(p.record.File.Name.Place))
@@ -117,10 +122,12 @@ func (c *Coordinator) checkAdoptable(ctx context.Context, p *proposal, want bus.
 	}
 	refusal := problem.New("topic.foreign", "topic %s exists, and Braid did not make it", want.Name).At(p.places[want.Name])
 	switch {
-	case bus.Offsets{}.Behind(ends) > 0:
+	case bus.Offsets{}.Behind(ends) > 0 && p.record.File.Statement().TakesOver != info.ID:
 		p.problems = append(p.problems, refusal.WithFix("it has been written to: choose another name or topic_prefix, or delete the topic"))
 	case info.Partitions != want.Partitions || retentions[want.Name].Policy != want.Policy():
 		p.problems = append(p.problems, refusal.WithFix("choose another name or topic_prefix; if it is meant for Braid, make it with %s", want.Flags()))
+	case p.record.File.Statement().TakesOver == info.ID:
+		p.note("the query goes on in topic " + want.Name + ", which a dropped one left")
 	default:
 		p.note("topic " + want.Name + " exists and is empty: it becomes the pipeline's, and is deleted with it")
 	}

@@ -61,7 +61,11 @@ func (s *survey) expect(p *spec.Pipeline) {
 	for _, v := range p.Views {
 		for i := 0; i < len(v.Stages) && v.Broken == nil; i++ {
 			n := 1
-			if root := topics[v.Stages[i].Inputs[0]]; root.Sharded() {
+			root, declared := v.Declared(v.Stages[i].Inputs[0])
+			if !declared {
+				root = topics[v.Stages[i].Inputs[0]]
+			}
+			if root.Sharded() {
 				n = root.Partitions
 			}
 			s.partitions[unitID{p.Name, v.Unit(i).Name}] = n

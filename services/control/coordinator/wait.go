@@ -28,7 +28,7 @@ var errTimeout = errors.New("the time is up")
 
 // Wait implements ControlService.
 func (c *Coordinator) Wait(ctx context.Context, request *api.WaitRequest) (*api.WaitResponse, error) {
-	return &api.WaitResponse{}, c.wait(ctx, request.Name, request.Timeout.AsDuration())
+	return &api.WaitResponse{}, c.waitThrough(ctx, request.Name, request.Timeout.AsDuration())
 }
 
 func (c *Coordinator) wait(ctx context.Context, name string, timeout time.Duration) error {

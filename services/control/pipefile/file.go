@@ -44,4 +44,9 @@ type View struct {
 	Name    Text    `json:"name"`
 	SQL     Text    `json:"sql"`
 	Formats Formats `json:"formats,omitzero"`
+	// Dialect is empty for PostgreSQL's, and Topic if the view's topic has its usual name.
+	Dialect string `json:"dialect,omitempty"`
+	Topic   Text   `json:"topic,omitzero"`
+	// Start is as in spec.View. Only a statement sets it.
+	Start map[string]map[int32]int64 `json:"start,omitempty"`
 }

@@ -10,26 +10,31 @@ import (
 
 	"braid/pkg/problem"
 	"braid/pkg/secret"
+	"braid/pkg/spec"
 )
 
 const (
-	defaultPartitions = 4
-	maxPartitions     = 256
+	// DefaultPartitions is what a pipeline has unless it says otherwise, and MaxPartitions the most that it can.
+	DefaultPartitions = 4
+	MaxPartitions     = 256
 )
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// Plain returns a file's text without a byte order mark, and with lines that end in a line feed alone.
+func Plain(text string) string { return lineEnds.Replace(strings.TrimPrefix(text, "\ufeff")) }
 
 // Parse reads a file's text, sealing its passwords with key. Beside its
 // problems it returns all that it could make out, so that the caller can look
 // for more. The File's name is empty if it has no valid one.
 func Parse(name, text string, key secret.Key) (*File, problem.List) {
 	r := &reader{name: name, key: key, anchors: map[string]*node{}}
-	f := &File{Partitions: defaultPartitions}
+	f := &File{Partitions: DefaultPartitions}
 	if len(text) > MaxSize {
 		r.report(r.start(), "file.too_large", fmt.Sprintf("the file has more than %d bytes", MaxSize), "split the pipeline")
 		return f, r.problems
 	}
-	r.lines = strings.Split(lineEnds.Replace(strings.TrimPrefix(text, "\ufeff")), "\n")
+	r.lines = strings.Split(Plain(text), "\n")
 	for i, line := range r.lines {
 		if column := slices.Index([]rune(line), utf8.RuneError); column >= 0 {
 			r.report(problem.Place{File: name, Line: i + 1, Column: column + 1}, "file.encoding", "the text here is not UTF-8", "save the file as UTF-8")
@@ -65,10 +70,10 @@ func (r *reader) pipeline(f *File, root *node) {
 		f.Name, f.PartitionsAt = name, name.Place
 	}
 	if t := s.text("partitions", "4"); t.Value != "" {
-		if n, err := strconv.Atoi(t.Value); err == nil && n >= 1 && n <= maxPartitions {
+		if n, err := strconv.Atoi(t.Value); err == nil && n >= 1 && n <= MaxPartitions {
 			f.Partitions, f.PartitionsAt = n, t.Place
 		} else {
-			r.report(t.Place, "file.value", "partitions cannot be "+t.Quoted(), fmt.Sprintf("use a whole number from 1 to %d", maxPartitions))
+			r.report(t.Place, "file.value", "partitions cannot be "+t.Quoted(), fmt.Sprintf("use a whole number from 1 to %d", MaxPartitions))
 		}
 	}
 	f.StopOnError = s.choice("on_error", "park", "stop") == "stop"
@@ -128,6 +133,18 @@ func (r *reader) view(e entry) View {
 	if e.value.kind != mapping {
 		return View{Name: e.key, SQL: r.scalar(e.value, owner, e.key.Value+": SELECT ...")}
 	}
-	s := r.settings(e.value, owner, e.key.Place, append([]string{"sql"}, formatKeys...)...)
-	return View{Name: e.key, SQL: s.required("sql", "SELECT ..."), Formats: s.formats()}
+	s := r.settings(e.value, owner, e.key.Place, append([]string{"sql", "dialect", "topic"}, formatKeys...)...)
+	v := View{Name: e.key, SQL: s.required("sql", "SELECT ..."), Formats: s.formats(), Topic: s.text("topic", "NAME")}
+	switch dialect := s.choice("dialect", spec.Postgres, spec.KSQL); {
+	case dialect == spec.KSQL:
+		v.Dialect = dialect
+	case dialect == "" && s.values["dialect"] != nil:
+		v.SQL = Text{}
+	}
+	for _, key := range formatKeys {
+		if n := s.values[key]; n != nil && v.Dialect == spec.KSQL {
+			r.report(n.Place, "file.unknown_key", owner+" is ksql, so it has no setting "+key, "give KEY_FORMAT and VALUE_FORMAT in its statement's WITH clause")
+		}
+	}
+	return v
 }

@@ -165,9 +165,10 @@ func SameKey(a, b spec.Topic) bool {
 // Rereads reports whether a view of p has a stage that reads a stream and is not
 // among the next ones. Its position and totals go with it, and cannot be worked out again.
 func Rereads(p *spec.Pipeline, was spec.View, next []spec.Stage) bool {
-	topics := p.Topics()
+	topics := slices.Concat(was.Reads, p.Topics())
 	return slices.ContainsFunc(was.Stages, func(s spec.Stage) bool {
-		return slices.ContainsFunc(topics, func(t spec.Topic) bool { return t.Name == s.Inputs[0] && t.Stream }) &&
+		root := slices.IndexFunc(topics, func(t spec.Topic) bool { return t.Name == s.Inputs[0] })
+		return root >= 0 && topics[root].Stream &&
 			!slices.ContainsFunc(next, func(n spec.Stage) bool { return n.Inputs[0] == s.Inputs[0] && n.Output.Name == s.Output.Name })
 	})
 }

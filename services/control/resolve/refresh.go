@@ -40,7 +40,7 @@ func (r Resolver) Refresh(ctx context.Context, file *pipefile.File, stored Resol
 		}
 	}
 	s.bindViews()
-	s.planViews()
+	s.planViews(ctx)
 	s.addSources()
 	return s.Result
 }
@@ -78,10 +78,15 @@ func (s *resolution) redescribe(t *table) *problem.Error {
 	return nil
 }
 
+// stored returns a view as it was before a refresh.
+func (s *resolution) stored(v *view) spec.View {
+	views := s.previous.Pipeline.Views
+	return views[slices.IndexFunc(views, func(stored spec.View) bool { return stored.Name == v.Name.Value })]
+}
+
 // keepIfBroken gives a view that cannot go on its stored stages, and the reason.
 func (s *resolution) keepIfBroken(v *view) {
-	views := s.previous.Pipeline.Views
-	was := views[slices.IndexFunc(views, func(stored spec.View) bool { return stored.Name == v.Name.Value })]
+	was := s.stored(v)
 	if v.fault == nil && !SameKey(was.Topic(), v.planned.Topic()) {
 		v.fault = keyChanged("the view", was.Topic(), v.planned.Topic())
 	}

@@ -3,6 +3,7 @@
 //
 // Invariant: a spec is closed. Every topic that one of its views or sinks reads
 // is in it, and planning a view against its Relations gives the stored stages.
+// A ksql view carries its own declarations, and is planned against those.
 package resolve
 
 import (
@@ -35,6 +36,8 @@ type Resolver struct {
 	Prefix string
 	// Peek passes some of a topic's latest records to learn, and goes further back until that has returned true.
 	Peek func(ctx context.Context, topic string, learn func(key, value []byte) bool) error
+	// Written returns a topic as the stored pipeline that writes it does, if there is one.
+	Written func(topic string) (spec.Topic, bool)
 }
 
 // Resolved is a pipeline with all its tables, whether or not they can be captured.
@@ -108,7 +111,7 @@ func (r Resolver) Resolve(ctx context.Context, file *pipefile.File, previous Res
 	for _, src := range s.sources {
 		s.shapeTables(ctx, src)
 	}
-	s.planViews()
+	s.planViews(ctx)
 	s.addSources()
 	s.addSinks(feeds)
 	return s.Result

@@ -12,9 +12,9 @@ import (
 
 	"braid/pkg/api"
 	"braid/pkg/format"
+	"braid/pkg/replan"
 	"braid/pkg/row"
 	"braid/pkg/spec"
-	"braid/pkg/sql"
 	"braid/services/control/pipefile"
 	"braid/services/control/resolve"
 	"braid/services/control/transition"
@@ -128,8 +128,8 @@ func (s *script) replan(t *testing.T, p *spec.Pipeline) {
 			s.printf("broken: %v", v.Broken)
 			continue
 		}
-		planned, err := sql.Plan(v.SQL, p.Relations())
-		if err != nil || len(planned.Stages) != len(v.Stages) {
+		planned, err := replan.View(p, v)
+		if err != nil {
 			t.Fatalf("view %s plans differently from the stored spec: %v", v.Name, err)
 		}
 		for i, stage := range planned.Stages {

@@ -70,7 +70,7 @@ func (s *resolution) findFeed(ctx context.Context, sink *pipefile.Sink) (feed, e
 func (s *resolution) topicName(name []string, owner candidate) string {
 	switch {
 	case owner.view != nil:
-		return s.Pipeline.Name + "." + name[0]
+		return s.topicOf(owner.view)
 	case owner.source.Kind == spec.Kafka:
 		return name[1]
 	}

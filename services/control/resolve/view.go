@@ -1,6 +1,8 @@
 package resolve
 
 import (
+	"cmp"
+	"context"
 	"slices"
 	"strings"
 
@@ -18,6 +20,8 @@ type view struct {
 	pipefile.View
 	tables []*table
 	views  []*view
+	// script is nil unless the view's dialect is ksql.
+	script *script
 	// fault is why it cannot be planned. Unless it is a refresh, the cause has been reported.
 	fault *problem.Error
 	// visiting is set while the views that it reads are planned.
@@ -69,11 +73,19 @@ func (src *source) mention(parts []sql.Name) sql.Name {
 // bindViews finds what each view reads.
 func (s *resolution) bindViews() {
 	for _, written := range s.file.Views {
-		s.views = append(s.views, &view{View: written})
+		v := &view{View: written}
+		if s.views = append(s.views, v); v.SQL.Value == "" {
+			v.fault = errReported
+		} else if v.Dialect == spec.KSQL {
+			s.refuse(v, s.readScript(v))
+		}
 	}
 	for _, v := range s.views {
-		if v.SQL.Value == "" {
-			v.fault = errReported
+		if v.fault != nil {
+			continue
+		}
+		if s.refuse(v, s.checkTopicName(v)); v.script != nil {
+			s.bindScript(v)
 			continue
 		}
 		refs, err := sql.Tables(v.SQL.Value)
@@ -129,13 +141,13 @@ func namesColumn(p *problem.Error, column string) bool {
 }
 
 // planViews adds the views to the spec, each after those that it reads.
-func (s *resolution) planViews() {
+func (s *resolution) planViews(ctx context.Context) {
 	for _, v := range s.views {
-		s.visit(v, nil)
+		s.visit(ctx, v, nil)
 	}
 }
 
-func (s *resolution) visit(v *view, path []string) {
+func (s *resolution) visit(ctx context.Context, v *view, path []string) {
 	path = append(path, v.Name.Value)
 	if v.visiting {
 		s.refuse(v, problem.New("view.cycle", "views read each other in a circle: %s", strings.Join(path[slices.Index(path, v.Name.Value):], " reads ")).
@@ -146,7 +158,7 @@ func (s *resolution) visit(v *view, path []string) {
 	}
 	v.visited, v.visiting = true, true
 	for _, read := range v.views {
-		if s.visit(read, path); read.fault != nil && v.fault == nil {
+		if s.visit(ctx, read, path); read.fault != nil && v.fault == nil {
 			v.fault = problem.New("view.input_broken", "it reads view %s, which stands still", read.Name.Value).WithFix("mend that view")
 		}
 	}
@@ -158,7 +170,9 @@ func (s *resolution) visit(v *view, path []string) {
 			v.fault = errReported
 		}
 	}
-	if v.fault == nil {
+	if v.fault == nil && v.script != nil {
+		s.refuse(v, s.planScript(ctx, v))
+	} else if v.fault == nil {
 		s.plan(v)
 	}
 	if s.refreshing {
@@ -200,7 +214,32 @@ func (s *resolution) plan(v *view) {
 		s.refuse(v, err)
 		return
 	}
-	v.planned = spec.View{Name: v.Name.Value, SQL: v.SQL.Value, Stages: make([]spec.Stage, len(p.Stages))}
+	v.planned = spec.View{Name: v.Name.Value, SQL: v.SQL.Value}
+	s.refuse(v, setFormats(s.addStages(v, p), v.Formats, false))
+}
+
+// topicOf returns the name of a view's topic.
+func (s *resolution) topicOf(v *view) string {
+	if v.script != nil {
+		return cmp.Or(v.Topic.Value, v.script.topic)
+	}
+	return cmp.Or(v.Topic.Value, s.Pipeline.Name+"."+v.Name.Value)
+}
+
+// checkTopicName refuses a name that was chosen for a view's topic and cannot be one.
+func (s *resolution) checkTopicName(v *view) error {
+	if v.Topic.Value == "" && v.script == nil || s.file.Statement().Transient() {
+		return nil
+	}
+	if p := CheckTopicName(s.Prefix, s.topicOf(v)); p != nil {
+		return p
+	}
+	return nil
+}
+
+// addStages gives a planned view the stages of its plan, and returns the last one's topic, which has yet to get its formats.
+func (s *resolution) addStages(v *view, p *plan.Plan) *spec.Topic {
+	v.planned.Stages = make([]spec.Stage, len(p.Stages))
 	for i, stage := range p.Stages {
 		stored := &v.planned.Stages[i]
 		for _, in := range stage.Inputs {
@@ -214,9 +253,9 @@ func (s *resolution) plan(v *view) {
 			Partitions: s.file.Partitions, Stream: stage.Mode == plan.Stream, Generation: stage.Fingerprint,
 		}
 		if stored.Output.Name = s.Pipeline.Group(s.Prefix, v.planned.Unit(i)); stage == p.Output() {
-			stored.Output.Name = s.Pipeline.Name + "." + v.Name.Value
-			s.refuse(v, setFormats(&stored.Output, v.Formats, false))
+			stored.Output.Name = s.topicOf(v)
 		}
 		s.Places[stored.Output.Name] = v.Name.Place
 	}
+	return &v.planned.Stages[len(p.Stages)-1].Output
 }

@@ -249,6 +249,9 @@ func (c *comparison) view(was, now *spec.View) {
 		c.remade = append(c.remade, was.Topic().Name)
 	case was == nil:
 		c.add(Create, "view %s in topic %s, with key %s", now.Name, now.Topic().Name, resolve.KeyText(now.Topic()))
+	case was.Topic().Name != now.Topic().Name:
+		c.add(Rewrite, "view %s moves to topic %s, and topic %s is deleted", now.Name, now.Topic().Name, was.Topic().Name).Destructive = true
+		c.remade, c.kafka.Units = append(c.remade, was.Topic().Name), append(c.kafka.Units, was.Unit(len(was.Stages)-1))
 	case c.remake("view "+now.Name, was.Topic(), now.Topic()):
 		c.kafka.Units = append(c.kafka.Units, was.Unit(len(was.Stages)-1))
 	case now.Topic().Stream && rereads:

@@ -13,19 +13,19 @@ import (
 // scope decides what can be compared, and returns those exams. It keeps only the relations and stages that they need.
 func (v *run) scope() (exams []*exam, err error) {
 	p := v.Pipeline
-	// streams has, for each topic that follows from a stream, that stream's name.
-	streams := map[string]string{}
+	// unfit says, for each topic that cannot be compared, why.
+	unfit := map[string]string{}
 	add := func(r *relation) {
 		r.expected = v.disk.newShelf()
 		v.relations, v.byTopic[r.topic.Name] = append(v.relations, r), r
 		for _, in := range r.inputs {
-			if name := streams[in.topic.Name]; name != "" {
-				streams[r.topic.Name] = name
+			if why := unfit[in.topic.Name]; why != "" {
+				unfit[r.topic.Name] = why
 				return
 			}
 		}
 		if !r.topic.Keyed() {
-			streams[r.topic.Name] = r.name()
+			unfit[r.topic.Name] = fmt.Sprintf("it follows from the stream %s, whose records expire and have no table to be compared with", r.name())
 		}
 	}
 	for i, s := range p.Sources {
@@ -34,6 +34,11 @@ func (v *run) scope() (exams []*exam, err error) {
 		}
 	}
 	for i, view := range p.Views {
+		if view.Dialect == spec.KSQL {
+			add(&relation{topic: view.Topic(), view: &p.Views[i]})
+			unfit[view.Topic().Name] = fmt.Sprintf("it follows from the ksql view %s, which reads topics and not tables", view.Name)
+			continue
+		}
 		made, err := replan.View(p, view)
 		if err != nil {
 			return nil, err
@@ -50,8 +55,7 @@ func (v *run) scope() (exams []*exam, err error) {
 
 	needed := map[*relation]bool{}
 	consider := func(e *exam) {
-		if name := streams[e.relation.topic.Name]; name != "" {
-			why := fmt.Sprintf("it follows from the stream %s, whose records expire and have no table to be compared with", name)
+		if why := unfit[e.relation.topic.Name]; why != "" {
 			v.report.Unverified = append(v.report.Unverified, &api.Unverified{Copy: e.name, Why: why})
 			return
 		}
