@@ -125,7 +125,7 @@ func TestDebeziumsStandIns(t *testing.T) {
 		return r, err
 	}
 	const text = "__debezium_unavailable_value"
-	numbers := strings.ReplaceAll(fmt.Sprint([]byte(text)), " ", ",")
+	numbers := strings.ReplaceAll(fmt.Sprintf("%d", []byte(text)), " ", ",")
 	for kind, value := range map[row.Kind]string{
 		row.Text: `["` + text + `"]`, row.UUID: `["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`,
 		row.Int16: numbers, row.Int64: numbers, row.Float64: numbers, row.Decimal: numbers, row.Date: numbers, row.Time: numbers, row.Timestamp: numbers,

@@ -166,7 +166,7 @@ func sqlMistakes(u sqlUser) {
 	u.d.Servers.Produce(u.d.Name+"pets", "a", `{"name": "Rex"}`, "b", "not JSON", "c", `{"name": "Tom"}`)
 	u.run("CREATE STREAM pets (name STRING) WITH (KAFKA_TOPIC='pets', VALUE_FORMAT='JSON');\n" +
 		"CREATE TABLE by_id (id STRING PRIMARY KEY, name STRING) WITH (KAFKA_TOPIC='pets', VALUE_FORMAT='JSON');")
-	u.refused("\n\nSELECT nmae\n  FROM pets EMIT CHANGES;", "stdin:3:8: ", "NAME")
+	u.refused("\n\nSELECT naame\n  FROM pets EMIT CHANGES;", "stdin:3:8: ", "NAME")
 	u.refused("\r\n-- a comment\r\nSELECT name\r\n  FROM pest EMIT CHANGES;", "stdin:4:8: there is no stream or table PEST", `did you mean "PETS"`)
 	u.refused("\nSELECT name FORM pets;", "stdin:2:")
 	u.refused("\nSELECT 'caf\xe9' FROM pets;", "stdin:2:12: ", "UTF-8")

@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	// DefaultPartitions is what a pipeline has unless it says otherwise, and MaxPartitions the most that it can.
+	// DefaultPartitions is what a pipeline has unless it says otherwise.
 	DefaultPartitions = 4
-	MaxPartitions     = 256
+	// MaxPartitions is the most that it can have.
+	MaxPartitions = 256
 )
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")

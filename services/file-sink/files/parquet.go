@@ -103,7 +103,7 @@ func writeParquet(dst io.Writer, draft *io.SectionReader, columns []row.Column) 
 	}
 	root := compileGroup(columns, 0)
 	s := &shredder{
-		writer: parquet.NewWriter(dst, parquet.NewSchema("braid", root.node), parquet.Compression(&parquet.Snappy),
+		writer: parquet.NewGenericWriter[any](dst, parquet.NewSchema("braid", root.node), parquet.Compression(&parquet.Snappy),
 			parquet.PageBufferSize(128<<10), parquet.DataPageStatistics(false)),
 		leaves: make([][]parquet.Value, root.end),
 	}
@@ -136,7 +136,7 @@ func writeParquet(dst io.Writer, draft *io.SectionReader, columns []row.Column) 
 
 // shredder takes rows apart into the values of a file's leaf columns.
 type shredder struct {
-	writer *parquet.Writer
+	writer *parquet.GenericWriter[any]
 	leaves [][]parquet.Value
 	values row.Row
 }

@@ -102,8 +102,8 @@ func common(a, b row.Type) (row.Type, bool) {
 	case a.Kind == row.Object && b.Kind == row.Object:
 		a.Fields = slices.Clone(a.Fields)
 		for _, f := range b.Fields {
-			i, ok := row.Index(a.Fields, f.Name), true
-			if i < 0 {
+			var ok bool
+			if i := row.Index(a.Fields, f.Name); i < 0 {
 				a.Fields = append(a.Fields, f)
 			} else if a.Fields[i].Type, ok = common(a.Fields[i].Type, f.Type); !ok {
 				return a, false
