@@ -48,7 +48,7 @@ func TestPythonReadsBraid(t *testing.T) {
 		{"doc", row.Type{Kind: row.JSON, Flavor: row.JSONB}, `[1]`, `"[1]"`},
 		{"clock", of(row.Time), "00:00:01.5", "1500000"},
 		{"at", row.Type{Kind: row.Timestamp, Precision: 7}, "1970-01-01 00:00:01.0000001", "1000000100"},
-		{"zoned", of(row.TimestampTZ), "2024-02-29 12:00:00+02", `"2024-02-29T12:00:00+02:00"`},
+		{"zoned", of(row.TimestampTZ), "2024-02-29 12:00:00+02", `"2024-02-29T12:00:00.000000+02:00"`},
 		{"the span", of(row.Interval), "1 mon 1.5 sec", `"P0Y1M0DT0H0M1.5S"`},
 	}
 	topic := format.Topic{Name: "shop.public.all", Value: format.Avro, Envelope: true, Origin: format.Origin{Connector: "postgresql", Table: "all"}}
