@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
@@ -36,7 +37,15 @@ func (t *target) Fetch(ctx context.Context, ids [][]byte, each func(id, row []by
 
 func (t *target) find(ctx context.Context, filter any, each func(id, row []byte) error) error {
 	const what = "read documents back"
-	cursor, err := t.documents.Find(ctx, filter, options.Find().SetBatchSize(10_000))
+	// An election, or a server under heavy load, can outlast one search for a primary.
+	const searches = 4
+	var cursor *mongo.Cursor
+	var err error
+	for range searches {
+		if cursor, err = t.documents.Find(ctx, filter, options.Find().SetBatchSize(10_000)); !mongo.IsTimeout(err) || ctx.Err() != nil {
+			break
+		}
+	}
 	if err != nil {
 		return t.explain(what, err)
 	}
