@@ -26,7 +26,9 @@ type DescribeSourceRequest struct {
 	// Its tables are ignored.
 	SourceJson string `protobuf:"bytes,1,opt,name=source_json,json=sourceJson,proto3" json:"source_json,omitempty"`
 	// The tables to describe, by their exact names.
-	Tables        []*TableName `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
+	Tables []*TableName `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
+	// Asks for the database's foreign keys too.
+	ForeignKeys   bool `protobuf:"varint,3,opt,name=foreign_keys,json=foreignKeys,proto3" json:"foreign_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -73,6 +75,13 @@ func (x *DescribeSourceRequest) GetTables() []*TableName {
 		return x.Tables
 	}
 	return nil
+}
+
+func (x *DescribeSourceRequest) GetForeignKeys() bool {
+	if x != nil {
+		return x.ForeignKeys
+	}
+	return false
 }
 
 type TableName struct {
@@ -135,6 +144,7 @@ type DescribeSourceResponse struct {
 	// Every table of the database that a user might mean.
 	Names         []*TableName        `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
 	Tables        []*TableDescription `protobuf:"bytes,4,rep,name=tables,proto3" json:"tables,omitempty"`
+	ForeignKeys   []*ForeignKey       `protobuf:"bytes,5,rep,name=foreign_keys,json=foreignKeys,proto3" json:"foreign_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -197,6 +207,82 @@ func (x *DescribeSourceResponse) GetTables() []*TableDescription {
 	return nil
 }
 
+func (x *DescribeSourceResponse) GetForeignKeys() []*ForeignKey {
+	if x != nil {
+		return x.ForeignKeys
+	}
+	return nil
+}
+
+type ForeignKey struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Table   *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Columns []string               `protobuf:"bytes,2,rep,name=columns,proto3" json:"columns,omitempty"`
+	Parent  *TableName             `protobuf:"bytes,3,opt,name=parent,proto3" json:"parent,omitempty"`
+	// One for each of columns.
+	ParentColumns []string `protobuf:"bytes,4,rep,name=parent_columns,json=parentColumns,proto3" json:"parent_columns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForeignKey) Reset() {
+	*x = ForeignKey{}
+	mi := &file_braid_v1_capture_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForeignKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForeignKey) ProtoMessage() {}
+
+func (x *ForeignKey) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_capture_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForeignKey.ProtoReflect.Descriptor instead.
+func (*ForeignKey) Descriptor() ([]byte, []int) {
+	return file_braid_v1_capture_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ForeignKey) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *ForeignKey) GetColumns() []string {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *ForeignKey) GetParent() *TableName {
+	if x != nil {
+		return x.Parent
+	}
+	return nil
+}
+
+func (x *ForeignKey) GetParentColumns() []string {
+	if x != nil {
+		return x.ParentColumns
+	}
+	return nil
+}
+
 type TableDescription struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  *TableName             `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -211,7 +297,7 @@ type TableDescription struct {
 
 func (x *TableDescription) Reset() {
 	*x = TableDescription{}
-	mi := &file_braid_v1_capture_proto_msgTypes[3]
+	mi := &file_braid_v1_capture_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -223,7 +309,7 @@ func (x *TableDescription) String() string {
 func (*TableDescription) ProtoMessage() {}
 
 func (x *TableDescription) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_capture_proto_msgTypes[3]
+	mi := &file_braid_v1_capture_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -236,7 +322,7 @@ func (x *TableDescription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableDescription.ProtoReflect.Descriptor instead.
 func (*TableDescription) Descriptor() ([]byte, []int) {
-	return file_braid_v1_capture_proto_rawDescGZIP(), []int{3}
+	return file_braid_v1_capture_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TableDescription) GetName() *TableName {
@@ -278,7 +364,7 @@ type CheckSourceRequest struct {
 
 func (x *CheckSourceRequest) Reset() {
 	*x = CheckSourceRequest{}
-	mi := &file_braid_v1_capture_proto_msgTypes[4]
+	mi := &file_braid_v1_capture_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -290,7 +376,7 @@ func (x *CheckSourceRequest) String() string {
 func (*CheckSourceRequest) ProtoMessage() {}
 
 func (x *CheckSourceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_capture_proto_msgTypes[4]
+	mi := &file_braid_v1_capture_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -303,7 +389,7 @@ func (x *CheckSourceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckSourceRequest.ProtoReflect.Descriptor instead.
 func (*CheckSourceRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_capture_proto_rawDescGZIP(), []int{4}
+	return file_braid_v1_capture_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CheckSourceRequest) GetPipelineJson() string {
@@ -333,7 +419,7 @@ type CheckSourceResponse struct {
 
 func (x *CheckSourceResponse) Reset() {
 	*x = CheckSourceResponse{}
-	mi := &file_braid_v1_capture_proto_msgTypes[5]
+	mi := &file_braid_v1_capture_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +431,7 @@ func (x *CheckSourceResponse) String() string {
 func (*CheckSourceResponse) ProtoMessage() {}
 
 func (x *CheckSourceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_capture_proto_msgTypes[5]
+	mi := &file_braid_v1_capture_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +444,7 @@ func (x *CheckSourceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckSourceResponse.ProtoReflect.Descriptor instead.
 func (*CheckSourceResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_capture_proto_rawDescGZIP(), []int{5}
+	return file_braid_v1_capture_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CheckSourceResponse) GetProblems() []*Problem {
@@ -396,7 +482,7 @@ type StartSnapshotRequest struct {
 
 func (x *StartSnapshotRequest) Reset() {
 	*x = StartSnapshotRequest{}
-	mi := &file_braid_v1_capture_proto_msgTypes[6]
+	mi := &file_braid_v1_capture_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +494,7 @@ func (x *StartSnapshotRequest) String() string {
 func (*StartSnapshotRequest) ProtoMessage() {}
 
 func (x *StartSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_capture_proto_msgTypes[6]
+	mi := &file_braid_v1_capture_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +507,7 @@ func (x *StartSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*StartSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_capture_proto_rawDescGZIP(), []int{6}
+	return file_braid_v1_capture_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StartSnapshotRequest) GetPipeline() string {
@@ -460,7 +546,7 @@ type StartSnapshotResponse struct {
 
 func (x *StartSnapshotResponse) Reset() {
 	*x = StartSnapshotResponse{}
-	mi := &file_braid_v1_capture_proto_msgTypes[7]
+	mi := &file_braid_v1_capture_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -472,7 +558,7 @@ func (x *StartSnapshotResponse) String() string {
 func (*StartSnapshotResponse) ProtoMessage() {}
 
 func (x *StartSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_capture_proto_msgTypes[7]
+	mi := &file_braid_v1_capture_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -485,7 +571,7 @@ func (x *StartSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*StartSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_capture_proto_rawDescGZIP(), []int{7}
+	return file_braid_v1_capture_proto_rawDescGZIP(), []int{8}
 }
 
 type TearDownSourceRequest struct {
@@ -498,7 +584,7 @@ type TearDownSourceRequest struct {
 
 func (x *TearDownSourceRequest) Reset() {
 	*x = TearDownSourceRequest{}
-	mi := &file_braid_v1_capture_proto_msgTypes[8]
+	mi := &file_braid_v1_capture_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -510,7 +596,7 @@ func (x *TearDownSourceRequest) String() string {
 func (*TearDownSourceRequest) ProtoMessage() {}
 
 func (x *TearDownSourceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_capture_proto_msgTypes[8]
+	mi := &file_braid_v1_capture_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -523,7 +609,7 @@ func (x *TearDownSourceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TearDownSourceRequest.ProtoReflect.Descriptor instead.
 func (*TearDownSourceRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_capture_proto_rawDescGZIP(), []int{8}
+	return file_braid_v1_capture_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TearDownSourceRequest) GetPipelineJson() string {
@@ -548,7 +634,7 @@ type TearDownSourceResponse struct {
 
 func (x *TearDownSourceResponse) Reset() {
 	*x = TearDownSourceResponse{}
-	mi := &file_braid_v1_capture_proto_msgTypes[9]
+	mi := &file_braid_v1_capture_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -560,7 +646,7 @@ func (x *TearDownSourceResponse) String() string {
 func (*TearDownSourceResponse) ProtoMessage() {}
 
 func (x *TearDownSourceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_capture_proto_msgTypes[9]
+	mi := &file_braid_v1_capture_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -573,26 +659,34 @@ func (x *TearDownSourceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TearDownSourceResponse.ProtoReflect.Descriptor instead.
 func (*TearDownSourceResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_capture_proto_rawDescGZIP(), []int{9}
+	return file_braid_v1_capture_proto_rawDescGZIP(), []int{10}
 }
 
 var File_braid_v1_capture_proto protoreflect.FileDescriptor
 
 const file_braid_v1_capture_proto_rawDesc = "" +
 	"\n" +
-	"\x16braid/v1/capture.proto\x12\bbraid.v1\x1a\x16braid/v1/problem.proto\"e\n" +
+	"\x16braid/v1/capture.proto\x12\bbraid.v1\x1a\x16braid/v1/problem.proto\"\x88\x01\n" +
 	"\x15DescribeSourceRequest\x12\x1f\n" +
 	"\vsource_json\x18\x01 \x01(\tR\n" +
 	"sourceJson\x12+\n" +
-	"\x06tables\x18\x02 \x03(\v2\x13.braid.v1.TableNameR\x06tables\"7\n" +
+	"\x06tables\x18\x02 \x03(\v2\x13.braid.v1.TableNameR\x06tables\x12!\n" +
+	"\fforeign_keys\x18\x03 \x01(\bR\vforeignKeys\"7\n" +
 	"\tTableName\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xb1\x01\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xea\x01\n" +
 	"\x16DescribeSourceResponse\x12\x1a\n" +
 	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x1c\n" +
 	"\tconnector\x18\x02 \x01(\tR\tconnector\x12)\n" +
 	"\x05names\x18\x03 \x03(\v2\x13.braid.v1.TableNameR\x05names\x122\n" +
-	"\x06tables\x18\x04 \x03(\v2\x1a.braid.v1.TableDescriptionR\x06tables\"\xa5\x02\n" +
+	"\x06tables\x18\x04 \x03(\v2\x1a.braid.v1.TableDescriptionR\x06tables\x127\n" +
+	"\fforeign_keys\x18\x05 \x03(\v2\x14.braid.v1.ForeignKeyR\vforeignKeys\"\xa5\x01\n" +
+	"\n" +
+	"ForeignKey\x12)\n" +
+	"\x05table\x18\x01 \x01(\v2\x13.braid.v1.TableNameR\x05table\x12\x18\n" +
+	"\acolumns\x18\x02 \x03(\tR\acolumns\x12+\n" +
+	"\x06parent\x18\x03 \x01(\v2\x13.braid.v1.TableNameR\x06parent\x12%\n" +
+	"\x0eparent_columns\x18\x04 \x03(\tR\rparentColumns\"\xa5\x02\n" +
 	"\x10TableDescription\x12'\n" +
 	"\x04name\x18\x01 \x01(\v2\x13.braid.v1.TableNameR\x04name\x12\x1f\n" +
 	"\vschema_json\x18\x02 \x01(\tR\n" +
@@ -637,42 +731,46 @@ func file_braid_v1_capture_proto_rawDescGZIP() []byte {
 	return file_braid_v1_capture_proto_rawDescData
 }
 
-var file_braid_v1_capture_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_braid_v1_capture_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_braid_v1_capture_proto_goTypes = []any{
 	(*DescribeSourceRequest)(nil),  // 0: braid.v1.DescribeSourceRequest
 	(*TableName)(nil),              // 1: braid.v1.TableName
 	(*DescribeSourceResponse)(nil), // 2: braid.v1.DescribeSourceResponse
-	(*TableDescription)(nil),       // 3: braid.v1.TableDescription
-	(*CheckSourceRequest)(nil),     // 4: braid.v1.CheckSourceRequest
-	(*CheckSourceResponse)(nil),    // 5: braid.v1.CheckSourceResponse
-	(*StartSnapshotRequest)(nil),   // 6: braid.v1.StartSnapshotRequest
-	(*StartSnapshotResponse)(nil),  // 7: braid.v1.StartSnapshotResponse
-	(*TearDownSourceRequest)(nil),  // 8: braid.v1.TearDownSourceRequest
-	(*TearDownSourceResponse)(nil), // 9: braid.v1.TearDownSourceResponse
-	nil,                            // 10: braid.v1.TableDescription.UnavailableEntry
-	(*Problem)(nil),                // 11: braid.v1.Problem
+	(*ForeignKey)(nil),             // 3: braid.v1.ForeignKey
+	(*TableDescription)(nil),       // 4: braid.v1.TableDescription
+	(*CheckSourceRequest)(nil),     // 5: braid.v1.CheckSourceRequest
+	(*CheckSourceResponse)(nil),    // 6: braid.v1.CheckSourceResponse
+	(*StartSnapshotRequest)(nil),   // 7: braid.v1.StartSnapshotRequest
+	(*StartSnapshotResponse)(nil),  // 8: braid.v1.StartSnapshotResponse
+	(*TearDownSourceRequest)(nil),  // 9: braid.v1.TearDownSourceRequest
+	(*TearDownSourceResponse)(nil), // 10: braid.v1.TearDownSourceResponse
+	nil,                            // 11: braid.v1.TableDescription.UnavailableEntry
+	(*Problem)(nil),                // 12: braid.v1.Problem
 }
 var file_braid_v1_capture_proto_depIdxs = []int32{
 	1,  // 0: braid.v1.DescribeSourceRequest.tables:type_name -> braid.v1.TableName
 	1,  // 1: braid.v1.DescribeSourceResponse.names:type_name -> braid.v1.TableName
-	3,  // 2: braid.v1.DescribeSourceResponse.tables:type_name -> braid.v1.TableDescription
-	1,  // 3: braid.v1.TableDescription.name:type_name -> braid.v1.TableName
-	10, // 4: braid.v1.TableDescription.unavailable:type_name -> braid.v1.TableDescription.UnavailableEntry
-	11, // 5: braid.v1.CheckSourceResponse.problems:type_name -> braid.v1.Problem
-	11, // 6: braid.v1.TableDescription.UnavailableEntry.value:type_name -> braid.v1.Problem
-	0,  // 7: braid.v1.CaptureService.DescribeSource:input_type -> braid.v1.DescribeSourceRequest
-	4,  // 8: braid.v1.CaptureService.CheckSource:input_type -> braid.v1.CheckSourceRequest
-	6,  // 9: braid.v1.CaptureService.StartSnapshot:input_type -> braid.v1.StartSnapshotRequest
-	8,  // 10: braid.v1.CaptureService.TearDownSource:input_type -> braid.v1.TearDownSourceRequest
-	2,  // 11: braid.v1.CaptureService.DescribeSource:output_type -> braid.v1.DescribeSourceResponse
-	5,  // 12: braid.v1.CaptureService.CheckSource:output_type -> braid.v1.CheckSourceResponse
-	7,  // 13: braid.v1.CaptureService.StartSnapshot:output_type -> braid.v1.StartSnapshotResponse
-	9,  // 14: braid.v1.CaptureService.TearDownSource:output_type -> braid.v1.TearDownSourceResponse
-	11, // [11:15] is the sub-list for method output_type
-	7,  // [7:11] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	4,  // 2: braid.v1.DescribeSourceResponse.tables:type_name -> braid.v1.TableDescription
+	3,  // 3: braid.v1.DescribeSourceResponse.foreign_keys:type_name -> braid.v1.ForeignKey
+	1,  // 4: braid.v1.ForeignKey.table:type_name -> braid.v1.TableName
+	1,  // 5: braid.v1.ForeignKey.parent:type_name -> braid.v1.TableName
+	1,  // 6: braid.v1.TableDescription.name:type_name -> braid.v1.TableName
+	11, // 7: braid.v1.TableDescription.unavailable:type_name -> braid.v1.TableDescription.UnavailableEntry
+	12, // 8: braid.v1.CheckSourceResponse.problems:type_name -> braid.v1.Problem
+	12, // 9: braid.v1.TableDescription.UnavailableEntry.value:type_name -> braid.v1.Problem
+	0,  // 10: braid.v1.CaptureService.DescribeSource:input_type -> braid.v1.DescribeSourceRequest
+	5,  // 11: braid.v1.CaptureService.CheckSource:input_type -> braid.v1.CheckSourceRequest
+	7,  // 12: braid.v1.CaptureService.StartSnapshot:input_type -> braid.v1.StartSnapshotRequest
+	9,  // 13: braid.v1.CaptureService.TearDownSource:input_type -> braid.v1.TearDownSourceRequest
+	2,  // 14: braid.v1.CaptureService.DescribeSource:output_type -> braid.v1.DescribeSourceResponse
+	6,  // 15: braid.v1.CaptureService.CheckSource:output_type -> braid.v1.CheckSourceResponse
+	8,  // 16: braid.v1.CaptureService.StartSnapshot:output_type -> braid.v1.StartSnapshotResponse
+	10, // 17: braid.v1.CaptureService.TearDownSource:output_type -> braid.v1.TearDownSourceResponse
+	14, // [14:18] is the sub-list for method output_type
+	10, // [10:14] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_braid_v1_capture_proto_init() }
@@ -687,7 +785,7 @@ func file_braid_v1_capture_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_v1_capture_proto_rawDesc), len(file_braid_v1_capture_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

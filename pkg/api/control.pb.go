@@ -184,6 +184,325 @@ func (x *Change) GetDestructive() bool {
 	return false
 }
 
+type DraftRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The pipeline's.
+	Name   string    `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Source *Database `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	// Unset for a pipeline with no sink.
+	Sink *Database `protobuf:"bytes,3,opt,name=sink,proto3" json:"sink,omitempty"`
+	// The table that the view starts from. Empty for the one that leads to the most others.
+	Table string `protobuf:"bytes,4,opt,name=table,proto3" json:"table,omitempty"`
+	// Shown in the places of problems.
+	FileName      string `protobuf:"bytes,5,opt,name=file_name,json=fileName,proto3" json:"file_name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DraftRequest) Reset() {
+	*x = DraftRequest{}
+	mi := &file_braid_v1_control_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DraftRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DraftRequest) ProtoMessage() {}
+
+func (x *DraftRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_control_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DraftRequest.ProtoReflect.Descriptor instead.
+func (*DraftRequest) Descriptor() ([]byte, []int) {
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *DraftRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DraftRequest) GetSource() *Database {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+func (x *DraftRequest) GetSink() *Database {
+	if x != nil {
+		return x.Sink
+	}
+	return nil
+}
+
+func (x *DraftRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *DraftRequest) GetFileName() string {
+	if x != nil {
+		return x.FileName
+	}
+	return ""
+}
+
+type Database struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in a pipeline file. Empty if the URL's scheme tells it.
+	Kind          string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Url           string `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Database) Reset() {
+	*x = Database{}
+	mi := &file_braid_v1_control_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Database) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Database) ProtoMessage() {}
+
+func (x *Database) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_control_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Database.ProtoReflect.Descriptor instead.
+func (*Database) Descriptor() ([]byte, []int) {
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Database) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Database) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+type DraftResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It holds no password.
+	File *PipelineFile `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	// What the view is made of, and what was left out.
+	Notes []string `protobuf:"bytes,2,rep,name=notes,proto3" json:"notes,omitempty"`
+	// What Check finds in the file.
+	Problems      []*Problem `protobuf:"bytes,3,rep,name=problems,proto3" json:"problems,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DraftResponse) Reset() {
+	*x = DraftResponse{}
+	mi := &file_braid_v1_control_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DraftResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DraftResponse) ProtoMessage() {}
+
+func (x *DraftResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_control_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DraftResponse.ProtoReflect.Descriptor instead.
+func (*DraftResponse) Descriptor() ([]byte, []int) {
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *DraftResponse) GetFile() *PipelineFile {
+	if x != nil {
+		return x.File
+	}
+	return nil
+}
+
+func (x *DraftResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+func (x *DraftResponse) GetProblems() []*Problem {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
+type ListNamesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The pipeline whose tables, views and sinks to list, if any.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListNamesRequest) Reset() {
+	*x = ListNamesRequest{}
+	mi := &file_braid_v1_control_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListNamesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListNamesRequest) ProtoMessage() {}
+
+func (x *ListNamesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_control_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListNamesRequest.ProtoReflect.Descriptor instead.
+func (*ListNamesRequest) Descriptor() ([]byte, []int) {
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ListNamesRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type ListNamesResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Pipelines []string               `protobuf:"bytes,1,rep,name=pipelines,proto3" json:"pipelines,omitempty"`
+	// Those that are captured, as "source.schema.table".
+	Tables []string `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
+	// Those that others write, as "source.topic".
+	Topics        []string `protobuf:"bytes,3,rep,name=topics,proto3" json:"topics,omitempty"`
+	Views         []string `protobuf:"bytes,4,rep,name=views,proto3" json:"views,omitempty"`
+	Sinks         []string `protobuf:"bytes,5,rep,name=sinks,proto3" json:"sinks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListNamesResponse) Reset() {
+	*x = ListNamesResponse{}
+	mi := &file_braid_v1_control_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListNamesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListNamesResponse) ProtoMessage() {}
+
+func (x *ListNamesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_control_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListNamesResponse.ProtoReflect.Descriptor instead.
+func (*ListNamesResponse) Descriptor() ([]byte, []int) {
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ListNamesResponse) GetPipelines() []string {
+	if x != nil {
+		return x.Pipelines
+	}
+	return nil
+}
+
+func (x *ListNamesResponse) GetTables() []string {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+func (x *ListNamesResponse) GetTopics() []string {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
+func (x *ListNamesResponse) GetViews() []string {
+	if x != nil {
+		return x.Views
+	}
+	return nil
+}
+
+func (x *ListNamesResponse) GetSinks() []string {
+	if x != nil {
+		return x.Sinks
+	}
+	return nil
+}
+
 type CheckRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	File          *PipelineFile          `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
@@ -193,7 +512,7 @@ type CheckRequest struct {
 
 func (x *CheckRequest) Reset() {
 	*x = CheckRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[3]
+	mi := &file_braid_v1_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -205,7 +524,7 @@ func (x *CheckRequest) String() string {
 func (*CheckRequest) ProtoMessage() {}
 
 func (x *CheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[3]
+	mi := &file_braid_v1_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -218,7 +537,7 @@ func (x *CheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
 func (*CheckRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{3}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CheckRequest) GetFile() *PipelineFile {
@@ -240,7 +559,7 @@ type CheckResponse struct {
 
 func (x *CheckResponse) Reset() {
 	*x = CheckResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[4]
+	mi := &file_braid_v1_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -252,7 +571,7 @@ func (x *CheckResponse) String() string {
 func (*CheckResponse) ProtoMessage() {}
 
 func (x *CheckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[4]
+	mi := &file_braid_v1_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -265,7 +584,7 @@ func (x *CheckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckResponse.ProtoReflect.Descriptor instead.
 func (*CheckResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{4}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CheckResponse) GetName() string {
@@ -301,7 +620,7 @@ type ApplyRequest struct {
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[5]
+	mi := &file_braid_v1_control_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -313,7 +632,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[5]
+	mi := &file_braid_v1_control_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -326,7 +645,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{5}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ApplyRequest) GetFile() *PipelineFile {
@@ -364,7 +683,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[6]
+	mi := &file_braid_v1_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -376,7 +695,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[6]
+	mi := &file_braid_v1_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -389,7 +708,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{6}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ApplyResponse) GetName() string {
@@ -430,7 +749,7 @@ type GetStatusRequest struct {
 
 func (x *GetStatusRequest) Reset() {
 	*x = GetStatusRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[7]
+	mi := &file_braid_v1_control_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -442,7 +761,7 @@ func (x *GetStatusRequest) String() string {
 func (*GetStatusRequest) ProtoMessage() {}
 
 func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[7]
+	mi := &file_braid_v1_control_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -455,7 +774,7 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{7}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetStatusRequest) GetName() string {
@@ -476,7 +795,7 @@ type GetStatusResponse struct {
 
 func (x *GetStatusResponse) Reset() {
 	*x = GetStatusResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[8]
+	mi := &file_braid_v1_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -488,7 +807,7 @@ func (x *GetStatusResponse) String() string {
 func (*GetStatusResponse) ProtoMessage() {}
 
 func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[8]
+	mi := &file_braid_v1_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -501,7 +820,7 @@ func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusResponse.ProtoReflect.Descriptor instead.
 func (*GetStatusResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{8}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetStatusResponse) GetPipelines() []*PipelineStatus {
@@ -533,7 +852,7 @@ type PipelineStatus struct {
 
 func (x *PipelineStatus) Reset() {
 	*x = PipelineStatus{}
-	mi := &file_braid_v1_control_proto_msgTypes[9]
+	mi := &file_braid_v1_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -545,7 +864,7 @@ func (x *PipelineStatus) String() string {
 func (*PipelineStatus) ProtoMessage() {}
 
 func (x *PipelineStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[9]
+	mi := &file_braid_v1_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -558,7 +877,7 @@ func (x *PipelineStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelineStatus.ProtoReflect.Descriptor instead.
 func (*PipelineStatus) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{9}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PipelineStatus) GetName() string {
@@ -619,7 +938,7 @@ type UnitSummary struct {
 
 func (x *UnitSummary) Reset() {
 	*x = UnitSummary{}
-	mi := &file_braid_v1_control_proto_msgTypes[10]
+	mi := &file_braid_v1_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +950,7 @@ func (x *UnitSummary) String() string {
 func (*UnitSummary) ProtoMessage() {}
 
 func (x *UnitSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[10]
+	mi := &file_braid_v1_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +963,7 @@ func (x *UnitSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnitSummary.ProtoReflect.Descriptor instead.
 func (*UnitSummary) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{10}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *UnitSummary) GetUnit() string {
@@ -742,7 +1061,7 @@ type WaitRequest struct {
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[11]
+	mi := &file_braid_v1_control_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +1073,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[11]
+	mi := &file_braid_v1_control_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +1086,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{11}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WaitRequest) GetName() string {
@@ -792,7 +1111,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[12]
+	mi := &file_braid_v1_control_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -804,7 +1123,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[12]
+	mi := &file_braid_v1_control_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -817,7 +1136,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{12}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{17}
 }
 
 type PauseRequest struct {
@@ -829,7 +1148,7 @@ type PauseRequest struct {
 
 func (x *PauseRequest) Reset() {
 	*x = PauseRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[13]
+	mi := &file_braid_v1_control_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -841,7 +1160,7 @@ func (x *PauseRequest) String() string {
 func (*PauseRequest) ProtoMessage() {}
 
 func (x *PauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[13]
+	mi := &file_braid_v1_control_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -854,7 +1173,7 @@ func (x *PauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
 func (*PauseRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{13}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PauseRequest) GetName() string {
@@ -872,7 +1191,7 @@ type PauseResponse struct {
 
 func (x *PauseResponse) Reset() {
 	*x = PauseResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[14]
+	mi := &file_braid_v1_control_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +1203,7 @@ func (x *PauseResponse) String() string {
 func (*PauseResponse) ProtoMessage() {}
 
 func (x *PauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[14]
+	mi := &file_braid_v1_control_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +1216,7 @@ func (x *PauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
 func (*PauseResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{14}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{19}
 }
 
 type ResumeRequest struct {
@@ -911,7 +1230,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[15]
+	mi := &file_braid_v1_control_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1242,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[15]
+	mi := &file_braid_v1_control_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1255,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{15}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ResumeRequest) GetName() string {
@@ -961,7 +1280,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[16]
+	mi := &file_braid_v1_control_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1292,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[16]
+	mi := &file_braid_v1_control_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1305,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{16}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{21}
 }
 
 type DeleteRequest struct {
@@ -1000,7 +1319,7 @@ type DeleteRequest struct {
 
 func (x *DeleteRequest) Reset() {
 	*x = DeleteRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[17]
+	mi := &file_braid_v1_control_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1331,7 @@ func (x *DeleteRequest) String() string {
 func (*DeleteRequest) ProtoMessage() {}
 
 func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[17]
+	mi := &file_braid_v1_control_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1344,7 @@ func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{17}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DeleteRequest) GetName() string {
@@ -1052,7 +1371,7 @@ type DeleteResponse struct {
 
 func (x *DeleteResponse) Reset() {
 	*x = DeleteResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[18]
+	mi := &file_braid_v1_control_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1383,7 @@ func (x *DeleteResponse) String() string {
 func (*DeleteResponse) ProtoMessage() {}
 
 func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[18]
+	mi := &file_braid_v1_control_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1396,7 @@ func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteResponse.ProtoReflect.Descriptor instead.
 func (*DeleteResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{18}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DeleteResponse) GetLeft() []*Problem {
@@ -1098,7 +1417,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[19]
+	mi := &file_braid_v1_control_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1429,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[19]
+	mi := &file_braid_v1_control_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1442,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{19}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SnapshotRequest) GetName() string {
@@ -1150,7 +1469,7 @@ type SnapshotResponse struct {
 
 func (x *SnapshotResponse) Reset() {
 	*x = SnapshotResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[20]
+	mi := &file_braid_v1_control_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1481,7 @@ func (x *SnapshotResponse) String() string {
 func (*SnapshotResponse) ProtoMessage() {}
 
 func (x *SnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[20]
+	mi := &file_braid_v1_control_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1494,7 @@ func (x *SnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{20}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SnapshotResponse) GetTable() string {
@@ -1201,7 +1520,7 @@ type TailRequest struct {
 
 func (x *TailRequest) Reset() {
 	*x = TailRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[21]
+	mi := &file_braid_v1_control_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +1532,7 @@ func (x *TailRequest) String() string {
 func (*TailRequest) ProtoMessage() {}
 
 func (x *TailRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[21]
+	mi := &file_braid_v1_control_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +1545,7 @@ func (x *TailRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TailRequest.ProtoReflect.Descriptor instead.
 func (*TailRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{21}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TailRequest) GetName() string {
@@ -1274,7 +1593,7 @@ type TailResponse struct {
 
 func (x *TailResponse) Reset() {
 	*x = TailResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[22]
+	mi := &file_braid_v1_control_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1286,7 +1605,7 @@ func (x *TailResponse) String() string {
 func (*TailResponse) ProtoMessage() {}
 
 func (x *TailResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[22]
+	mi := &file_braid_v1_control_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1299,7 +1618,7 @@ func (x *TailResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TailResponse.ProtoReflect.Descriptor instead.
 func (*TailResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{22}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TailResponse) GetJson() string {
@@ -1320,7 +1639,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[23]
+	mi := &file_braid_v1_control_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1332,7 +1651,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[23]
+	mi := &file_braid_v1_control_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1345,7 +1664,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{23}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ExplainRequest) GetName() string {
@@ -1371,7 +1690,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[24]
+	mi := &file_braid_v1_control_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1383,7 +1702,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[24]
+	mi := &file_braid_v1_control_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1396,7 +1715,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{24}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ExplainResponse) GetViews() []*ViewPlan {
@@ -1423,7 +1742,7 @@ type ViewPlan struct {
 
 func (x *ViewPlan) Reset() {
 	*x = ViewPlan{}
-	mi := &file_braid_v1_control_proto_msgTypes[25]
+	mi := &file_braid_v1_control_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1435,7 +1754,7 @@ func (x *ViewPlan) String() string {
 func (*ViewPlan) ProtoMessage() {}
 
 func (x *ViewPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[25]
+	mi := &file_braid_v1_control_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1448,7 +1767,7 @@ func (x *ViewPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewPlan.ProtoReflect.Descriptor instead.
 func (*ViewPlan) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{25}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ViewPlan) GetName() string {
@@ -1513,7 +1832,7 @@ type StagePlan struct {
 
 func (x *StagePlan) Reset() {
 	*x = StagePlan{}
-	mi := &file_braid_v1_control_proto_msgTypes[26]
+	mi := &file_braid_v1_control_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1844,7 @@ func (x *StagePlan) String() string {
 func (*StagePlan) ProtoMessage() {}
 
 func (x *StagePlan) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[26]
+	mi := &file_braid_v1_control_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1538,7 +1857,7 @@ func (x *StagePlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StagePlan.ProtoReflect.Descriptor instead.
 func (*StagePlan) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{26}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *StagePlan) GetUnit() string {
@@ -1598,7 +1917,7 @@ type DeadLetter struct {
 
 func (x *DeadLetter) Reset() {
 	*x = DeadLetter{}
-	mi := &file_braid_v1_control_proto_msgTypes[27]
+	mi := &file_braid_v1_control_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1610,7 +1929,7 @@ func (x *DeadLetter) String() string {
 func (*DeadLetter) ProtoMessage() {}
 
 func (x *DeadLetter) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[27]
+	mi := &file_braid_v1_control_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1623,7 +1942,7 @@ func (x *DeadLetter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadLetter.ProtoReflect.Descriptor instead.
 func (*DeadLetter) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{27}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DeadLetter) GetId() string {
@@ -1721,7 +2040,7 @@ type ListDeadLettersRequest struct {
 
 func (x *ListDeadLettersRequest) Reset() {
 	*x = ListDeadLettersRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[28]
+	mi := &file_braid_v1_control_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1733,7 +2052,7 @@ func (x *ListDeadLettersRequest) String() string {
 func (*ListDeadLettersRequest) ProtoMessage() {}
 
 func (x *ListDeadLettersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[28]
+	mi := &file_braid_v1_control_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1746,7 +2065,7 @@ func (x *ListDeadLettersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadLettersRequest.ProtoReflect.Descriptor instead.
 func (*ListDeadLettersRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{28}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListDeadLettersRequest) GetName() string {
@@ -1773,7 +2092,7 @@ type ListDeadLettersResponse struct {
 
 func (x *ListDeadLettersResponse) Reset() {
 	*x = ListDeadLettersResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[29]
+	mi := &file_braid_v1_control_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1785,7 +2104,7 @@ func (x *ListDeadLettersResponse) String() string {
 func (*ListDeadLettersResponse) ProtoMessage() {}
 
 func (x *ListDeadLettersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[29]
+	mi := &file_braid_v1_control_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1798,7 +2117,7 @@ func (x *ListDeadLettersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadLettersResponse.ProtoReflect.Descriptor instead.
 func (*ListDeadLettersResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{29}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListDeadLettersResponse) GetLetters() []*DeadLetter {
@@ -1818,7 +2137,7 @@ type RetryDeadLettersRequest struct {
 
 func (x *RetryDeadLettersRequest) Reset() {
 	*x = RetryDeadLettersRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[30]
+	mi := &file_braid_v1_control_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1830,7 +2149,7 @@ func (x *RetryDeadLettersRequest) String() string {
 func (*RetryDeadLettersRequest) ProtoMessage() {}
 
 func (x *RetryDeadLettersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[30]
+	mi := &file_braid_v1_control_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1843,7 +2162,7 @@ func (x *RetryDeadLettersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryDeadLettersRequest.ProtoReflect.Descriptor instead.
 func (*RetryDeadLettersRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{30}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *RetryDeadLettersRequest) GetName() string {
@@ -1868,7 +2187,7 @@ type RetryDeadLettersResponse struct {
 
 func (x *RetryDeadLettersResponse) Reset() {
 	*x = RetryDeadLettersResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[31]
+	mi := &file_braid_v1_control_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1880,7 +2199,7 @@ func (x *RetryDeadLettersResponse) String() string {
 func (*RetryDeadLettersResponse) ProtoMessage() {}
 
 func (x *RetryDeadLettersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[31]
+	mi := &file_braid_v1_control_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1893,7 +2212,7 @@ func (x *RetryDeadLettersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryDeadLettersResponse.ProtoReflect.Descriptor instead.
 func (*RetryDeadLettersResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{31}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{36}
 }
 
 type DiscardDeadLettersRequest struct {
@@ -1907,7 +2226,7 @@ type DiscardDeadLettersRequest struct {
 
 func (x *DiscardDeadLettersRequest) Reset() {
 	*x = DiscardDeadLettersRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[32]
+	mi := &file_braid_v1_control_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1919,7 +2238,7 @@ func (x *DiscardDeadLettersRequest) String() string {
 func (*DiscardDeadLettersRequest) ProtoMessage() {}
 
 func (x *DiscardDeadLettersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[32]
+	mi := &file_braid_v1_control_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1932,7 +2251,7 @@ func (x *DiscardDeadLettersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardDeadLettersRequest.ProtoReflect.Descriptor instead.
 func (*DiscardDeadLettersRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{32}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *DiscardDeadLettersRequest) GetName() string {
@@ -1958,7 +2277,7 @@ type DiscardDeadLettersResponse struct {
 
 func (x *DiscardDeadLettersResponse) Reset() {
 	*x = DiscardDeadLettersResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[33]
+	mi := &file_braid_v1_control_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +2289,7 @@ func (x *DiscardDeadLettersResponse) String() string {
 func (*DiscardDeadLettersResponse) ProtoMessage() {}
 
 func (x *DiscardDeadLettersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[33]
+	mi := &file_braid_v1_control_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1983,7 +2302,7 @@ func (x *DiscardDeadLettersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardDeadLettersResponse.ProtoReflect.Descriptor instead.
 func (*DiscardDeadLettersResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{33}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DiscardDeadLettersResponse) GetDiscarded() int64 {
@@ -2006,7 +2325,28 @@ const file_braid_v1_control_proto_rawDesc = "" +
 	"\x06Change\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\tR\x06action\x12\x12\n" +
 	"\x04what\x18\x02 \x01(\tR\x04what\x12 \n" +
-	"\vdestructive\x18\x03 \x01(\bR\vdestructive\":\n" +
+	"\vdestructive\x18\x03 \x01(\bR\vdestructive\"\xa9\x01\n" +
+	"\fDraftRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
+	"\x06source\x18\x02 \x01(\v2\x12.braid.v1.DatabaseR\x06source\x12&\n" +
+	"\x04sink\x18\x03 \x01(\v2\x12.braid.v1.DatabaseR\x04sink\x12\x14\n" +
+	"\x05table\x18\x04 \x01(\tR\x05table\x12\x1b\n" +
+	"\tfile_name\x18\x05 \x01(\tR\bfileName\"0\n" +
+	"\bDatabase\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x10\n" +
+	"\x03url\x18\x02 \x01(\tR\x03url\"\x80\x01\n" +
+	"\rDraftResponse\x12*\n" +
+	"\x04file\x18\x01 \x01(\v2\x16.braid.v1.PipelineFileR\x04file\x12\x14\n" +
+	"\x05notes\x18\x02 \x03(\tR\x05notes\x12-\n" +
+	"\bproblems\x18\x03 \x03(\v2\x11.braid.v1.ProblemR\bproblems\"&\n" +
+	"\x10ListNamesRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x8d\x01\n" +
+	"\x11ListNamesResponse\x12\x1c\n" +
+	"\tpipelines\x18\x01 \x03(\tR\tpipelines\x12\x16\n" +
+	"\x06tables\x18\x02 \x03(\tR\x06tables\x12\x16\n" +
+	"\x06topics\x18\x03 \x03(\tR\x06topics\x12\x14\n" +
+	"\x05views\x18\x04 \x03(\tR\x05views\x12\x14\n" +
+	"\x05sinks\x18\x05 \x03(\tR\x05sinks\":\n" +
 	"\fCheckRequest\x12*\n" +
 	"\x04file\x18\x01 \x01(\v2\x16.braid.v1.PipelineFileR\x04file\"~\n" +
 	"\rCheckResponse\x12\x12\n" +
@@ -2127,8 +2467,10 @@ const file_braid_v1_control_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\":\n" +
 	"\x1aDiscardDeadLettersResponse\x12\x1c\n" +
-	"\tdiscarded\x18\x01 \x01(\x03R\tdiscarded2\xc4\a\n" +
+	"\tdiscarded\x18\x01 \x01(\x03R\tdiscarded2\xc4\b\n" +
 	"\x0eControlService\x128\n" +
+	"\x05Draft\x12\x16.braid.v1.DraftRequest\x1a\x17.braid.v1.DraftResponse\x12D\n" +
+	"\tListNames\x12\x1a.braid.v1.ListNamesRequest\x1a\x1b.braid.v1.ListNamesResponse\x128\n" +
 	"\x05Check\x12\x16.braid.v1.CheckRequest\x1a\x17.braid.v1.CheckResponse\x128\n" +
 	"\x05Apply\x12\x16.braid.v1.ApplyRequest\x1a\x17.braid.v1.ApplyResponse\x12D\n" +
 	"\tGetStatus\x12\x1a.braid.v1.GetStatusRequest\x1a\x1b.braid.v1.GetStatusResponse\x125\n" +
@@ -2156,106 +2498,119 @@ func file_braid_v1_control_proto_rawDescGZIP() []byte {
 	return file_braid_v1_control_proto_rawDescData
 }
 
-var file_braid_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_braid_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_braid_v1_control_proto_goTypes = []any{
 	(*Failure)(nil),                    // 0: braid.v1.Failure
 	(*PipelineFile)(nil),               // 1: braid.v1.PipelineFile
 	(*Change)(nil),                     // 2: braid.v1.Change
-	(*CheckRequest)(nil),               // 3: braid.v1.CheckRequest
-	(*CheckResponse)(nil),              // 4: braid.v1.CheckResponse
-	(*ApplyRequest)(nil),               // 5: braid.v1.ApplyRequest
-	(*ApplyResponse)(nil),              // 6: braid.v1.ApplyResponse
-	(*GetStatusRequest)(nil),           // 7: braid.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),          // 8: braid.v1.GetStatusResponse
-	(*PipelineStatus)(nil),             // 9: braid.v1.PipelineStatus
-	(*UnitSummary)(nil),                // 10: braid.v1.UnitSummary
-	(*WaitRequest)(nil),                // 11: braid.v1.WaitRequest
-	(*WaitResponse)(nil),               // 12: braid.v1.WaitResponse
-	(*PauseRequest)(nil),               // 13: braid.v1.PauseRequest
-	(*PauseResponse)(nil),              // 14: braid.v1.PauseResponse
-	(*ResumeRequest)(nil),              // 15: braid.v1.ResumeRequest
-	(*ResumeResponse)(nil),             // 16: braid.v1.ResumeResponse
-	(*DeleteRequest)(nil),              // 17: braid.v1.DeleteRequest
-	(*DeleteResponse)(nil),             // 18: braid.v1.DeleteResponse
-	(*SnapshotRequest)(nil),            // 19: braid.v1.SnapshotRequest
-	(*SnapshotResponse)(nil),           // 20: braid.v1.SnapshotResponse
-	(*TailRequest)(nil),                // 21: braid.v1.TailRequest
-	(*TailResponse)(nil),               // 22: braid.v1.TailResponse
-	(*ExplainRequest)(nil),             // 23: braid.v1.ExplainRequest
-	(*ExplainResponse)(nil),            // 24: braid.v1.ExplainResponse
-	(*ViewPlan)(nil),                   // 25: braid.v1.ViewPlan
-	(*StagePlan)(nil),                  // 26: braid.v1.StagePlan
-	(*DeadLetter)(nil),                 // 27: braid.v1.DeadLetter
-	(*ListDeadLettersRequest)(nil),     // 28: braid.v1.ListDeadLettersRequest
-	(*ListDeadLettersResponse)(nil),    // 29: braid.v1.ListDeadLettersResponse
-	(*RetryDeadLettersRequest)(nil),    // 30: braid.v1.RetryDeadLettersRequest
-	(*RetryDeadLettersResponse)(nil),   // 31: braid.v1.RetryDeadLettersResponse
-	(*DiscardDeadLettersRequest)(nil),  // 32: braid.v1.DiscardDeadLettersRequest
-	(*DiscardDeadLettersResponse)(nil), // 33: braid.v1.DiscardDeadLettersResponse
-	(*Problem)(nil),                    // 34: braid.v1.Problem
-	(*TableStatus)(nil),                // 35: braid.v1.TableStatus
-	(*Notice)(nil),                     // 36: braid.v1.Notice
-	(*durationpb.Duration)(nil),        // 37: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 38: google.protobuf.Timestamp
-	(*VerifyRequest)(nil),              // 39: braid.v1.VerifyRequest
-	(*VerifyResponse)(nil),             // 40: braid.v1.VerifyResponse
+	(*DraftRequest)(nil),               // 3: braid.v1.DraftRequest
+	(*Database)(nil),                   // 4: braid.v1.Database
+	(*DraftResponse)(nil),              // 5: braid.v1.DraftResponse
+	(*ListNamesRequest)(nil),           // 6: braid.v1.ListNamesRequest
+	(*ListNamesResponse)(nil),          // 7: braid.v1.ListNamesResponse
+	(*CheckRequest)(nil),               // 8: braid.v1.CheckRequest
+	(*CheckResponse)(nil),              // 9: braid.v1.CheckResponse
+	(*ApplyRequest)(nil),               // 10: braid.v1.ApplyRequest
+	(*ApplyResponse)(nil),              // 11: braid.v1.ApplyResponse
+	(*GetStatusRequest)(nil),           // 12: braid.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),          // 13: braid.v1.GetStatusResponse
+	(*PipelineStatus)(nil),             // 14: braid.v1.PipelineStatus
+	(*UnitSummary)(nil),                // 15: braid.v1.UnitSummary
+	(*WaitRequest)(nil),                // 16: braid.v1.WaitRequest
+	(*WaitResponse)(nil),               // 17: braid.v1.WaitResponse
+	(*PauseRequest)(nil),               // 18: braid.v1.PauseRequest
+	(*PauseResponse)(nil),              // 19: braid.v1.PauseResponse
+	(*ResumeRequest)(nil),              // 20: braid.v1.ResumeRequest
+	(*ResumeResponse)(nil),             // 21: braid.v1.ResumeResponse
+	(*DeleteRequest)(nil),              // 22: braid.v1.DeleteRequest
+	(*DeleteResponse)(nil),             // 23: braid.v1.DeleteResponse
+	(*SnapshotRequest)(nil),            // 24: braid.v1.SnapshotRequest
+	(*SnapshotResponse)(nil),           // 25: braid.v1.SnapshotResponse
+	(*TailRequest)(nil),                // 26: braid.v1.TailRequest
+	(*TailResponse)(nil),               // 27: braid.v1.TailResponse
+	(*ExplainRequest)(nil),             // 28: braid.v1.ExplainRequest
+	(*ExplainResponse)(nil),            // 29: braid.v1.ExplainResponse
+	(*ViewPlan)(nil),                   // 30: braid.v1.ViewPlan
+	(*StagePlan)(nil),                  // 31: braid.v1.StagePlan
+	(*DeadLetter)(nil),                 // 32: braid.v1.DeadLetter
+	(*ListDeadLettersRequest)(nil),     // 33: braid.v1.ListDeadLettersRequest
+	(*ListDeadLettersResponse)(nil),    // 34: braid.v1.ListDeadLettersResponse
+	(*RetryDeadLettersRequest)(nil),    // 35: braid.v1.RetryDeadLettersRequest
+	(*RetryDeadLettersResponse)(nil),   // 36: braid.v1.RetryDeadLettersResponse
+	(*DiscardDeadLettersRequest)(nil),  // 37: braid.v1.DiscardDeadLettersRequest
+	(*DiscardDeadLettersResponse)(nil), // 38: braid.v1.DiscardDeadLettersResponse
+	(*Problem)(nil),                    // 39: braid.v1.Problem
+	(*TableStatus)(nil),                // 40: braid.v1.TableStatus
+	(*Notice)(nil),                     // 41: braid.v1.Notice
+	(*durationpb.Duration)(nil),        // 42: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 43: google.protobuf.Timestamp
+	(*VerifyRequest)(nil),              // 44: braid.v1.VerifyRequest
+	(*VerifyResponse)(nil),             // 45: braid.v1.VerifyResponse
 }
 var file_braid_v1_control_proto_depIdxs = []int32{
-	34, // 0: braid.v1.Failure.problems:type_name -> braid.v1.Problem
-	1,  // 1: braid.v1.CheckRequest.file:type_name -> braid.v1.PipelineFile
-	34, // 2: braid.v1.CheckResponse.problems:type_name -> braid.v1.Problem
-	2,  // 3: braid.v1.CheckResponse.changes:type_name -> braid.v1.Change
-	1,  // 4: braid.v1.ApplyRequest.file:type_name -> braid.v1.PipelineFile
-	2,  // 5: braid.v1.ApplyResponse.changes:type_name -> braid.v1.Change
-	34, // 6: braid.v1.ApplyResponse.left:type_name -> braid.v1.Problem
-	9,  // 7: braid.v1.GetStatusResponse.pipelines:type_name -> braid.v1.PipelineStatus
-	34, // 8: braid.v1.GetStatusResponse.problems:type_name -> braid.v1.Problem
-	34, // 9: braid.v1.PipelineStatus.problems:type_name -> braid.v1.Problem
-	10, // 10: braid.v1.PipelineStatus.units:type_name -> braid.v1.UnitSummary
-	35, // 11: braid.v1.UnitSummary.tables:type_name -> braid.v1.TableStatus
-	36, // 12: braid.v1.UnitSummary.notices:type_name -> braid.v1.Notice
-	37, // 13: braid.v1.WaitRequest.timeout:type_name -> google.protobuf.Duration
-	34, // 14: braid.v1.DeleteResponse.left:type_name -> braid.v1.Problem
-	25, // 15: braid.v1.ExplainResponse.views:type_name -> braid.v1.ViewPlan
-	26, // 16: braid.v1.ViewPlan.stages:type_name -> braid.v1.StagePlan
-	34, // 17: braid.v1.ViewPlan.broken:type_name -> braid.v1.Problem
-	38, // 18: braid.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
-	34, // 19: braid.v1.DeadLetter.problem:type_name -> braid.v1.Problem
-	27, // 20: braid.v1.ListDeadLettersResponse.letters:type_name -> braid.v1.DeadLetter
-	37, // 21: braid.v1.RetryDeadLettersRequest.timeout:type_name -> google.protobuf.Duration
-	3,  // 22: braid.v1.ControlService.Check:input_type -> braid.v1.CheckRequest
-	5,  // 23: braid.v1.ControlService.Apply:input_type -> braid.v1.ApplyRequest
-	7,  // 24: braid.v1.ControlService.GetStatus:input_type -> braid.v1.GetStatusRequest
-	11, // 25: braid.v1.ControlService.Wait:input_type -> braid.v1.WaitRequest
-	39, // 26: braid.v1.ControlService.Verify:input_type -> braid.v1.VerifyRequest
-	13, // 27: braid.v1.ControlService.Pause:input_type -> braid.v1.PauseRequest
-	15, // 28: braid.v1.ControlService.Resume:input_type -> braid.v1.ResumeRequest
-	17, // 29: braid.v1.ControlService.Delete:input_type -> braid.v1.DeleteRequest
-	19, // 30: braid.v1.ControlService.Snapshot:input_type -> braid.v1.SnapshotRequest
-	21, // 31: braid.v1.ControlService.Tail:input_type -> braid.v1.TailRequest
-	23, // 32: braid.v1.ControlService.Explain:input_type -> braid.v1.ExplainRequest
-	28, // 33: braid.v1.ControlService.ListDeadLetters:input_type -> braid.v1.ListDeadLettersRequest
-	30, // 34: braid.v1.ControlService.RetryDeadLetters:input_type -> braid.v1.RetryDeadLettersRequest
-	32, // 35: braid.v1.ControlService.DiscardDeadLetters:input_type -> braid.v1.DiscardDeadLettersRequest
-	4,  // 36: braid.v1.ControlService.Check:output_type -> braid.v1.CheckResponse
-	6,  // 37: braid.v1.ControlService.Apply:output_type -> braid.v1.ApplyResponse
-	8,  // 38: braid.v1.ControlService.GetStatus:output_type -> braid.v1.GetStatusResponse
-	12, // 39: braid.v1.ControlService.Wait:output_type -> braid.v1.WaitResponse
-	40, // 40: braid.v1.ControlService.Verify:output_type -> braid.v1.VerifyResponse
-	14, // 41: braid.v1.ControlService.Pause:output_type -> braid.v1.PauseResponse
-	16, // 42: braid.v1.ControlService.Resume:output_type -> braid.v1.ResumeResponse
-	18, // 43: braid.v1.ControlService.Delete:output_type -> braid.v1.DeleteResponse
-	20, // 44: braid.v1.ControlService.Snapshot:output_type -> braid.v1.SnapshotResponse
-	22, // 45: braid.v1.ControlService.Tail:output_type -> braid.v1.TailResponse
-	24, // 46: braid.v1.ControlService.Explain:output_type -> braid.v1.ExplainResponse
-	29, // 47: braid.v1.ControlService.ListDeadLetters:output_type -> braid.v1.ListDeadLettersResponse
-	31, // 48: braid.v1.ControlService.RetryDeadLetters:output_type -> braid.v1.RetryDeadLettersResponse
-	33, // 49: braid.v1.ControlService.DiscardDeadLetters:output_type -> braid.v1.DiscardDeadLettersResponse
-	36, // [36:50] is the sub-list for method output_type
-	22, // [22:36] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	39, // 0: braid.v1.Failure.problems:type_name -> braid.v1.Problem
+	4,  // 1: braid.v1.DraftRequest.source:type_name -> braid.v1.Database
+	4,  // 2: braid.v1.DraftRequest.sink:type_name -> braid.v1.Database
+	1,  // 3: braid.v1.DraftResponse.file:type_name -> braid.v1.PipelineFile
+	39, // 4: braid.v1.DraftResponse.problems:type_name -> braid.v1.Problem
+	1,  // 5: braid.v1.CheckRequest.file:type_name -> braid.v1.PipelineFile
+	39, // 6: braid.v1.CheckResponse.problems:type_name -> braid.v1.Problem
+	2,  // 7: braid.v1.CheckResponse.changes:type_name -> braid.v1.Change
+	1,  // 8: braid.v1.ApplyRequest.file:type_name -> braid.v1.PipelineFile
+	2,  // 9: braid.v1.ApplyResponse.changes:type_name -> braid.v1.Change
+	39, // 10: braid.v1.ApplyResponse.left:type_name -> braid.v1.Problem
+	14, // 11: braid.v1.GetStatusResponse.pipelines:type_name -> braid.v1.PipelineStatus
+	39, // 12: braid.v1.GetStatusResponse.problems:type_name -> braid.v1.Problem
+	39, // 13: braid.v1.PipelineStatus.problems:type_name -> braid.v1.Problem
+	15, // 14: braid.v1.PipelineStatus.units:type_name -> braid.v1.UnitSummary
+	40, // 15: braid.v1.UnitSummary.tables:type_name -> braid.v1.TableStatus
+	41, // 16: braid.v1.UnitSummary.notices:type_name -> braid.v1.Notice
+	42, // 17: braid.v1.WaitRequest.timeout:type_name -> google.protobuf.Duration
+	39, // 18: braid.v1.DeleteResponse.left:type_name -> braid.v1.Problem
+	30, // 19: braid.v1.ExplainResponse.views:type_name -> braid.v1.ViewPlan
+	31, // 20: braid.v1.ViewPlan.stages:type_name -> braid.v1.StagePlan
+	39, // 21: braid.v1.ViewPlan.broken:type_name -> braid.v1.Problem
+	43, // 22: braid.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
+	39, // 23: braid.v1.DeadLetter.problem:type_name -> braid.v1.Problem
+	32, // 24: braid.v1.ListDeadLettersResponse.letters:type_name -> braid.v1.DeadLetter
+	42, // 25: braid.v1.RetryDeadLettersRequest.timeout:type_name -> google.protobuf.Duration
+	3,  // 26: braid.v1.ControlService.Draft:input_type -> braid.v1.DraftRequest
+	6,  // 27: braid.v1.ControlService.ListNames:input_type -> braid.v1.ListNamesRequest
+	8,  // 28: braid.v1.ControlService.Check:input_type -> braid.v1.CheckRequest
+	10, // 29: braid.v1.ControlService.Apply:input_type -> braid.v1.ApplyRequest
+	12, // 30: braid.v1.ControlService.GetStatus:input_type -> braid.v1.GetStatusRequest
+	16, // 31: braid.v1.ControlService.Wait:input_type -> braid.v1.WaitRequest
+	44, // 32: braid.v1.ControlService.Verify:input_type -> braid.v1.VerifyRequest
+	18, // 33: braid.v1.ControlService.Pause:input_type -> braid.v1.PauseRequest
+	20, // 34: braid.v1.ControlService.Resume:input_type -> braid.v1.ResumeRequest
+	22, // 35: braid.v1.ControlService.Delete:input_type -> braid.v1.DeleteRequest
+	24, // 36: braid.v1.ControlService.Snapshot:input_type -> braid.v1.SnapshotRequest
+	26, // 37: braid.v1.ControlService.Tail:input_type -> braid.v1.TailRequest
+	28, // 38: braid.v1.ControlService.Explain:input_type -> braid.v1.ExplainRequest
+	33, // 39: braid.v1.ControlService.ListDeadLetters:input_type -> braid.v1.ListDeadLettersRequest
+	35, // 40: braid.v1.ControlService.RetryDeadLetters:input_type -> braid.v1.RetryDeadLettersRequest
+	37, // 41: braid.v1.ControlService.DiscardDeadLetters:input_type -> braid.v1.DiscardDeadLettersRequest
+	5,  // 42: braid.v1.ControlService.Draft:output_type -> braid.v1.DraftResponse
+	7,  // 43: braid.v1.ControlService.ListNames:output_type -> braid.v1.ListNamesResponse
+	9,  // 44: braid.v1.ControlService.Check:output_type -> braid.v1.CheckResponse
+	11, // 45: braid.v1.ControlService.Apply:output_type -> braid.v1.ApplyResponse
+	13, // 46: braid.v1.ControlService.GetStatus:output_type -> braid.v1.GetStatusResponse
+	17, // 47: braid.v1.ControlService.Wait:output_type -> braid.v1.WaitResponse
+	45, // 48: braid.v1.ControlService.Verify:output_type -> braid.v1.VerifyResponse
+	19, // 49: braid.v1.ControlService.Pause:output_type -> braid.v1.PauseResponse
+	21, // 50: braid.v1.ControlService.Resume:output_type -> braid.v1.ResumeResponse
+	23, // 51: braid.v1.ControlService.Delete:output_type -> braid.v1.DeleteResponse
+	25, // 52: braid.v1.ControlService.Snapshot:output_type -> braid.v1.SnapshotResponse
+	27, // 53: braid.v1.ControlService.Tail:output_type -> braid.v1.TailResponse
+	29, // 54: braid.v1.ControlService.Explain:output_type -> braid.v1.ExplainResponse
+	34, // 55: braid.v1.ControlService.ListDeadLetters:output_type -> braid.v1.ListDeadLettersResponse
+	36, // 56: braid.v1.ControlService.RetryDeadLetters:output_type -> braid.v1.RetryDeadLettersResponse
+	38, // 57: braid.v1.ControlService.DiscardDeadLetters:output_type -> braid.v1.DiscardDeadLettersResponse
+	42, // [42:58] is the sub-list for method output_type
+	26, // [26:42] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_braid_v1_control_proto_init() }
@@ -2272,7 +2627,7 @@ func file_braid_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_v1_control_proto_rawDesc), len(file_braid_v1_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,6 +19,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
+	ControlService_Draft_FullMethodName              = "/braid.v1.ControlService/Draft"
+	ControlService_ListNames_FullMethodName          = "/braid.v1.ControlService/ListNames"
 	ControlService_Check_FullMethodName              = "/braid.v1.ControlService/Check"
 	ControlService_Apply_FullMethodName              = "/braid.v1.ControlService/Apply"
 	ControlService_GetStatus_FullMethodName          = "/braid.v1.ControlService/GetStatus"
@@ -42,6 +44,10 @@ const (
 // Served by control. Each command of `braid` is one of these calls. A call that
 // meets problems fails with FAILED_PRECONDITION and carries them as details.
 type ControlServiceClient interface {
+	// Writes a starter pipeline file from a database's tables and foreign keys, and changes nothing.
+	Draft(ctx context.Context, in *DraftRequest, opts ...grpc.CallOption) (*DraftResponse, error)
+	// Lists the names that other calls take. It asks no other service.
+	ListNames(ctx context.Context, in *ListNamesRequest, opts ...grpc.CallOption) (*ListNamesResponse, error)
 	// Tests a pipeline file and every prerequisite, and changes nothing. What it finds is in the response.
 	Check(ctx context.Context, in *CheckRequest, opts ...grpc.CallOption) (*CheckResponse, error)
 	// Checks a pipeline file, then creates or updates its pipeline.
@@ -74,6 +80,26 @@ type controlServiceClient struct {
 
 func NewControlServiceClient(cc grpc.ClientConnInterface) ControlServiceClient {
 	return &controlServiceClient{cc}
+}
+
+func (c *controlServiceClient) Draft(ctx context.Context, in *DraftRequest, opts ...grpc.CallOption) (*DraftResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DraftResponse)
+	err := c.cc.Invoke(ctx, ControlService_Draft_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *controlServiceClient) ListNames(ctx context.Context, in *ListNamesRequest, opts ...grpc.CallOption) (*ListNamesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListNamesResponse)
+	err := c.cc.Invoke(ctx, ControlService_ListNames_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
 }
 
 func (c *controlServiceClient) Check(ctx context.Context, in *CheckRequest, opts ...grpc.CallOption) (*CheckResponse, error) {
@@ -241,6 +267,10 @@ func (c *controlServiceClient) DiscardDeadLetters(ctx context.Context, in *Disca
 // Served by control. Each command of `braid` is one of these calls. A call that
 // meets problems fails with FAILED_PRECONDITION and carries them as details.
 type ControlServiceServer interface {
+	// Writes a starter pipeline file from a database's tables and foreign keys, and changes nothing.
+	Draft(context.Context, *DraftRequest) (*DraftResponse, error)
+	// Lists the names that other calls take. It asks no other service.
+	ListNames(context.Context, *ListNamesRequest) (*ListNamesResponse, error)
 	// Tests a pipeline file and every prerequisite, and changes nothing. What it finds is in the response.
 	Check(context.Context, *CheckRequest) (*CheckResponse, error)
 	// Checks a pipeline file, then creates or updates its pipeline.
@@ -275,6 +305,12 @@ type ControlServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedControlServiceServer struct{}
 
+func (UnimplementedControlServiceServer) Draft(context.Context, *DraftRequest) (*DraftResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Draft not implemented")
+}
+func (UnimplementedControlServiceServer) ListNames(context.Context, *ListNamesRequest) (*ListNamesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListNames not implemented")
+}
 func (UnimplementedControlServiceServer) Check(context.Context, *CheckRequest) (*CheckResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Check not implemented")
 }
@@ -336,6 +372,42 @@ func RegisterControlServiceServer(s grpc.ServiceRegistrar, srv ControlServiceSer
 		t.testEmbeddedByValue()
 	}
 	s.RegisterService(&ControlService_ServiceDesc, srv)
+}
+
+func _ControlService_Draft_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DraftRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServiceServer).Draft(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ControlService_Draft_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServiceServer).Draft(ctx, req.(*DraftRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ControlService_ListNames_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListNamesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServiceServer).ListNames(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ControlService_ListNames_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServiceServer).ListNames(ctx, req.(*ListNamesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
 }
 
 func _ControlService_Check_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
@@ -583,6 +655,14 @@ var ControlService_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "braid.v1.ControlService",
 	HandlerType: (*ControlServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Draft",
+			Handler:    _ControlService_Draft_Handler,
+		},
+		{
+			MethodName: "ListNames",
+			Handler:    _ControlService_ListNames_Handler,
+		},
 		{
 			MethodName: "Check",
 			Handler:    _ControlService_Check_Handler,

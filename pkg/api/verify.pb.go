@@ -237,7 +237,9 @@ type VerifyProgress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Doing string                 `protobuf:"bytes,1,opt,name=doing,proto3" json:"doing,omitempty"`
 	// How many this step has dealt with so far.
-	Rows          int64 `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
+	Rows int64 `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
+	// About how many it has in all, or 0 if that is not known.
+	RowsEstimated int64 `protobuf:"varint,3,opt,name=rows_estimated,json=rowsEstimated,proto3" json:"rows_estimated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -282,6 +284,13 @@ func (x *VerifyProgress) GetDoing() string {
 func (x *VerifyProgress) GetRows() int64 {
 	if x != nil {
 		return x.Rows
+	}
+	return 0
+}
+
+func (x *VerifyProgress) GetRowsEstimated() int64 {
+	if x != nil {
+		return x.RowsEstimated
 	}
 	return 0
 }
@@ -766,8 +775,10 @@ func (x *ReadTableRequest) GetTopic() string {
 }
 
 type ReadTableResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Rows          []*KeyedRow            `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Rows  []*KeyedRow            `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	// About how many the table has. Only the first response says.
+	RowsEstimated int64 `protobuf:"varint,2,opt,name=rows_estimated,json=rowsEstimated,proto3" json:"rows_estimated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -807,6 +818,13 @@ func (x *ReadTableResponse) GetRows() []*KeyedRow {
 		return x.Rows
 	}
 	return nil
+}
+
+func (x *ReadTableResponse) GetRowsEstimated() int64 {
+	if x != nil {
+		return x.RowsEstimated
+	}
+	return 0
 }
 
 type EmitRowsRequest struct {
@@ -1792,10 +1810,11 @@ const file_braid_v1_verify_proto_rawDesc = "" +
 	"\x0eVerifyResponse\x126\n" +
 	"\bprogress\x18\x01 \x01(\v2\x18.braid.v1.VerifyProgressH\x00R\bprogress\x120\n" +
 	"\x06report\x18\x02 \x01(\v2\x16.braid.v1.VerifyReportH\x00R\x06reportB\x06\n" +
-	"\x04news\":\n" +
+	"\x04news\"a\n" +
 	"\x0eVerifyProgress\x12\x14\n" +
 	"\x05doing\x18\x01 \x01(\tR\x05doing\x12\x12\n" +
-	"\x04rows\x18\x02 \x01(\x03R\x04rows\"\xe4\x02\n" +
+	"\x04rows\x18\x02 \x01(\x03R\x04rows\x12%\n" +
+	"\x0erows_estimated\x18\x03 \x01(\x03R\rrowsEstimated\"\xe4\x02\n" +
 	"\fVerifyReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\averdict\x18\x02 \x01(\tR\averdict\x126\n" +
@@ -1840,9 +1859,10 @@ const file_braid_v1_verify_proto_rawDesc = "" +
 	"\x10ReadTableRequest\x12#\n" +
 	"\rpipeline_json\x18\x01 \x01(\tR\fpipelineJson\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x14\n" +
-	"\x05topic\x18\x03 \x01(\tR\x05topic\";\n" +
+	"\x05topic\x18\x03 \x01(\tR\x05topic\"b\n" +
 	"\x11ReadTableResponse\x12&\n" +
-	"\x04rows\x18\x01 \x03(\v2\x12.braid.v1.KeyedRowR\x04rows\"o\n" +
+	"\x04rows\x18\x01 \x03(\v2\x12.braid.v1.KeyedRowR\x04rows\x12%\n" +
+	"\x0erows_estimated\x18\x02 \x01(\x03R\rrowsEstimated\"o\n" +
 	"\x0fEmitRowsRequest\x12\x1a\n" +
 	"\bpipeline\x18\x01 \x01(\tR\bpipeline\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x14\n" +
