@@ -47,6 +47,10 @@ func Connect(url, shown string, insist func(*options.ClientOptions)) (*mongo.Cli
 	return client, nil
 }
 
+// Disconnect closes a client without waiting. The driver can miss a monitor
+// that is between two checks, and then waits ten seconds for its next answer.
+func Disconnect(client *mongo.Client) { go Tidy(client.Disconnect) }
+
 // Tidy makes a request whose failure does no harm, even after its caller's context has ended.
 func Tidy(request func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(context.Background(), tidyWithin)

@@ -63,7 +63,7 @@ func open(_ context.Context, config capture.Config) (capture.Source, error) {
 }
 
 // Close implements capture.Source.
-func (s *source) Close() { mongodb.Tidy(s.client.Disconnect) }
+func (s *source) Close() { mongodb.Disconnect(s.client) }
 
 // SetUp implements capture.Source. The oplog needs none.
 func (s *source) SetUp(context.Context) error { return nil }

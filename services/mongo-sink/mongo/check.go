@@ -32,7 +32,7 @@ func (t *target) Check(ctx context.Context, schema row.Schema) (claim string, er
 	}
 	hosts := server.Hosts
 	if len(hosts) == 0 {
-		hosts = t.hosts
+		hosts = t.shared.Hosts
 	}
 	claim = fmt.Sprintf("MongoDB collection %s at %s", t.Name(), strings.Join(slices.Sorted(slices.Values(hosts)), ","))
 	if p := server.Check("transactions"); p != nil {

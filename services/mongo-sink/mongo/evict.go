@@ -20,21 +20,23 @@ import (
 // evictEvery is how long a takeover waits behind a transaction before it ends that one too.
 const evictEvery = time.Second
 
+// abandon is done with a session that may have been written down. It is not
+// ended, because the driver would give its id to another sink, whom an eviction would then hit.
+func abandon(session *mongo.Session) {
+	if session.TransactionRunning() {
+		mongodb.Tidy(session.AbortTransaction)
+	}
+}
+
 // evict aborts the transactions of the sessions in the entries that match, other than its caller's own.
 func (t *target) evict(ctx context.Context, own *mongo.Session, entries bson.M) error {
 	stored, err := t.readCheckpoints(ctx, entries)
 	if err != nil {
 		return err
 	}
-	// The driver reuses sessions, so the one that sends the command may be listed too.
-	sender, err := t.client.StartSession()
-	if err != nil {
-		return err
-	}
-	defer endSession(sender)
 	var sessions []bson.Raw
 	for _, c := range stored {
-		if c.Session != nil && !bytes.Equal(c.Session, own.ID()) && !bytes.Equal(c.Session, sender.ID()) {
+		if c.Session != nil && !bytes.Equal(c.Session, own.ID()) {
 			sessions = append(sessions, c.Session)
 		}
 	}
@@ -42,7 +44,7 @@ func (t *target) evict(ctx context.Context, own *mongo.Session, entries bson.M) 
 	if len(sessions) == 0 {
 		return nil
 	}
-	return t.admin.RunCommand(mongo.NewSessionContext(ctx, sender), bson.D{{Key: "killSessions", Value: sessions}}).Err()
+	return t.admin.RunCommand(ctx, bson.D{{Key: "killSessions", Value: sessions}}).Err()
 }
 
 // evicting evicts the claimants of some checkpoints and calls f. While f is
@@ -70,7 +72,7 @@ func (t *target) takeOver(ctx context.Context, change func(context.Context) erro
 	if err != nil {
 		return err
 	}
-	defer endSession(session)
+	defer abandon(session)
 	id := bson.D{{Key: "collection", Value: t.sink.Collection}, {Key: "takeover", Value: bson.NewObjectID()}}
 	if _, err := t.checkpoints.InsertOne(ctx, bson.M{"_id": id, "session": session.ID()}); err != nil {
 		return err

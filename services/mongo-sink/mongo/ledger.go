@@ -132,7 +132,7 @@ func (t *target) Claim(ctx context.Context, l sink.Ledger, c sink.Checkpoint) (s
 		})
 	})
 	if err != nil {
-		endSession(session)
+		abandon(session)
 		if errors.Is(err, mongo.ErrNoDocuments) {
 			err = sink.ErrFenced
 		}

@@ -41,7 +41,7 @@ var Driver = sink.Driver{Kind: spec.Mongo, Noun: "collection", Rows: "documents"
 // target is one collection.
 type target struct {
 	sink        spec.Sink
-	hosts       []string
+	shared      *mongodb.Shared
 	client      *mongo.Client
 	db, admin   *mongo.Database
 	documents   *mongo.Collection
@@ -50,18 +50,19 @@ type target struct {
 	large *semaphore.Weighted
 }
 
+var clients = mongodb.Clients{Insist: func(o *options.ClientOptions) {
+	o.SetWriteConcern(writeconcern.Majority()).SetReadConcern(readconcern.Local()).SetBSONOptions(&options.BSONOptions{UseJSONStructTags: true})
+}}
+
 func open(url string, s spec.Sink, _ sink.Input) (sink.Target, error) {
-	var hosts []string
-	client, err := mongodb.Connect(url, s.Connection.URL, func(o *options.ClientOptions) {
-		hosts = o.Hosts
-		o.SetWriteConcern(writeconcern.Majority()).SetReadConcern(readconcern.Local()).SetBSONOptions(&options.BSONOptions{UseJSONStructTags: true})
-	})
+	shared, err := clients.Take(url, s.Connection.URL)
 	if err != nil {
 		return nil, err
 	}
+	client := shared.Client
 	db := client.Database(s.Database)
 	return &target{
-		sink: s, hosts: hosts, client: client, db: db, admin: client.Database("admin"),
+		sink: s, shared: shared, client: client, db: db, admin: client.Database("admin"),
 		documents: db.Collection(s.Collection), checkpoints: db.Collection(checkpointsName),
 		large: semaphore.NewWeighted(int64(max(2, runtime.NumCPU()))),
 	}, nil
@@ -69,7 +70,7 @@ func open(url string, s spec.Sink, _ sink.Input) (sink.Target, error) {
 
 func (t *target) Name() string { return t.sink.Database + "." + t.sink.Collection }
 
-func (t *target) Close() { mongodb.Tidy(t.client.Disconnect) }
+func (t *target) Close() { t.shared.Release() }
 
 func (t *target) NewCodec(key []row.Column) sink.Codec {
 	if t.sink.Verbatim {

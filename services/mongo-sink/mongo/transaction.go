@@ -34,5 +34,3 @@ func persist(ctx context.Context, try func() error) error {
 		}
 	}
 }
-
-var endSession = mongodb.EndSession

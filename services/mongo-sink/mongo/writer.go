@@ -39,7 +39,7 @@ type writer struct {
 	command     []byte
 }
 
-func (w *writer) Close() { endSession(w.session) }
+func (w *writer) Close() { abandon(w.session) }
 
 // fenced runs f in a transaction that first stores the checkpoint, if that is still this writer's.
 func (w *writer) fenced(ctx context.Context, next *sink.Checkpoint, f func(context.Context) error) error {
