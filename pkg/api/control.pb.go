@@ -1050,6 +1050,229 @@ func (x *UnitSummary) GetNotices() []*Notice {
 	return nil
 }
 
+type GetGraphRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetGraphRequest) Reset() {
+	*x = GetGraphRequest{}
+	mi := &file_braid_v1_control_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetGraphRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetGraphRequest) ProtoMessage() {}
+
+func (x *GetGraphRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_control_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetGraphRequest.ProtoReflect.Descriptor instead.
+func (*GetGraphRequest) Descriptor() ([]byte, []int) {
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *GetGraphRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type GetGraphResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each after its inputs.
+	Nodes         []*GraphNode `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetGraphResponse) Reset() {
+	*x = GetGraphResponse{}
+	mi := &file_braid_v1_control_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetGraphResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetGraphResponse) ProtoMessage() {}
+
+func (x *GetGraphResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_control_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetGraphResponse.ProtoReflect.Descriptor instead.
+func (*GetGraphResponse) Descriptor() ([]byte, []int) {
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *GetGraphResponse) GetNodes() []*GraphNode {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+type GraphNode struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unique within the pipeline.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// One of source, table, view, sink, or topic for one that a ksql view reads from outside the pipeline.
+	Role string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
+	// A table's is that in its TableStatus.
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// The kind of a source or sink, or the dialect of a view if that is not PostgreSQL's.
+	Kind string `protobuf:"bytes,4,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The ids of the nodes that feed it. A table has its source.
+	Inputs []string `protobuf:"bytes,5,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// The units that run it, in the order that data flows, and their service.
+	Units   []string `protobuf:"bytes,6,rep,name=units,proto3" json:"units,omitempty"`
+	Service string   `protobuf:"bytes,7,opt,name=service,proto3" json:"service,omitempty"`
+	// The topic that holds a table or view.
+	Topic string `protobuf:"bytes,8,opt,name=topic,proto3" json:"topic,omitempty"`
+	// What a sink writes.
+	Target string `protobuf:"bytes,9,opt,name=target,proto3" json:"target,omitempty"`
+	// A view's query.
+	Sql string `protobuf:"bytes,10,opt,name=sql,proto3" json:"sql,omitempty"`
+	// Why a table or view stands still.
+	Problem       *Problem `protobuf:"bytes,11,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GraphNode) Reset() {
+	*x = GraphNode{}
+	mi := &file_braid_v1_control_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GraphNode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GraphNode) ProtoMessage() {}
+
+func (x *GraphNode) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_v1_control_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GraphNode.ProtoReflect.Descriptor instead.
+func (*GraphNode) Descriptor() ([]byte, []int) {
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *GraphNode) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *GraphNode) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *GraphNode) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GraphNode) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *GraphNode) GetInputs() []string {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
+func (x *GraphNode) GetUnits() []string {
+	if x != nil {
+		return x.Units
+	}
+	return nil
+}
+
+func (x *GraphNode) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *GraphNode) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *GraphNode) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *GraphNode) GetSql() string {
+	if x != nil {
+		return x.Sql
+	}
+	return ""
+}
+
+func (x *GraphNode) GetProblem() *Problem {
+	if x != nil {
+		return x.Problem
+	}
+	return nil
+}
+
 type WaitRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1061,7 +1284,7 @@ type WaitRequest struct {
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[16]
+	mi := &file_braid_v1_control_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1073,7 +1296,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[16]
+	mi := &file_braid_v1_control_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1086,7 +1309,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{16}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WaitRequest) GetName() string {
@@ -1111,7 +1334,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[17]
+	mi := &file_braid_v1_control_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1346,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[17]
+	mi := &file_braid_v1_control_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1359,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{17}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{20}
 }
 
 type PauseRequest struct {
@@ -1148,7 +1371,7 @@ type PauseRequest struct {
 
 func (x *PauseRequest) Reset() {
 	*x = PauseRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[18]
+	mi := &file_braid_v1_control_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1160,7 +1383,7 @@ func (x *PauseRequest) String() string {
 func (*PauseRequest) ProtoMessage() {}
 
 func (x *PauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[18]
+	mi := &file_braid_v1_control_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1173,7 +1396,7 @@ func (x *PauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
 func (*PauseRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{18}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PauseRequest) GetName() string {
@@ -1191,7 +1414,7 @@ type PauseResponse struct {
 
 func (x *PauseResponse) Reset() {
 	*x = PauseResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[19]
+	mi := &file_braid_v1_control_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1426,7 @@ func (x *PauseResponse) String() string {
 func (*PauseResponse) ProtoMessage() {}
 
 func (x *PauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[19]
+	mi := &file_braid_v1_control_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1439,7 @@ func (x *PauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
 func (*PauseResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{19}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{22}
 }
 
 type ResumeRequest struct {
@@ -1230,7 +1453,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[20]
+	mi := &file_braid_v1_control_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1242,7 +1465,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[20]
+	mi := &file_braid_v1_control_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1255,7 +1478,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{20}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ResumeRequest) GetName() string {
@@ -1280,7 +1503,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[21]
+	mi := &file_braid_v1_control_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1292,7 +1515,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[21]
+	mi := &file_braid_v1_control_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1305,7 +1528,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{21}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{24}
 }
 
 type DeleteRequest struct {
@@ -1319,7 +1542,7 @@ type DeleteRequest struct {
 
 func (x *DeleteRequest) Reset() {
 	*x = DeleteRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[22]
+	mi := &file_braid_v1_control_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1331,7 +1554,7 @@ func (x *DeleteRequest) String() string {
 func (*DeleteRequest) ProtoMessage() {}
 
 func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[22]
+	mi := &file_braid_v1_control_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1344,7 +1567,7 @@ func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{22}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DeleteRequest) GetName() string {
@@ -1371,7 +1594,7 @@ type DeleteResponse struct {
 
 func (x *DeleteResponse) Reset() {
 	*x = DeleteResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[23]
+	mi := &file_braid_v1_control_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1383,7 +1606,7 @@ func (x *DeleteResponse) String() string {
 func (*DeleteResponse) ProtoMessage() {}
 
 func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[23]
+	mi := &file_braid_v1_control_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1396,7 +1619,7 @@ func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteResponse.ProtoReflect.Descriptor instead.
 func (*DeleteResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{23}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DeleteResponse) GetLeft() []*Problem {
@@ -1417,7 +1640,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[24]
+	mi := &file_braid_v1_control_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +1652,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[24]
+	mi := &file_braid_v1_control_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +1665,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{24}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SnapshotRequest) GetName() string {
@@ -1469,7 +1692,7 @@ type SnapshotResponse struct {
 
 func (x *SnapshotResponse) Reset() {
 	*x = SnapshotResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[25]
+	mi := &file_braid_v1_control_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1481,7 +1704,7 @@ func (x *SnapshotResponse) String() string {
 func (*SnapshotResponse) ProtoMessage() {}
 
 func (x *SnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[25]
+	mi := &file_braid_v1_control_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1494,7 +1717,7 @@ func (x *SnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{25}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SnapshotResponse) GetTable() string {
@@ -1520,7 +1743,7 @@ type TailRequest struct {
 
 func (x *TailRequest) Reset() {
 	*x = TailRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[26]
+	mi := &file_braid_v1_control_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1532,7 +1755,7 @@ func (x *TailRequest) String() string {
 func (*TailRequest) ProtoMessage() {}
 
 func (x *TailRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[26]
+	mi := &file_braid_v1_control_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1545,7 +1768,7 @@ func (x *TailRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TailRequest.ProtoReflect.Descriptor instead.
 func (*TailRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{26}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *TailRequest) GetName() string {
@@ -1593,7 +1816,7 @@ type TailResponse struct {
 
 func (x *TailResponse) Reset() {
 	*x = TailResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[27]
+	mi := &file_braid_v1_control_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1605,7 +1828,7 @@ func (x *TailResponse) String() string {
 func (*TailResponse) ProtoMessage() {}
 
 func (x *TailResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[27]
+	mi := &file_braid_v1_control_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1618,7 +1841,7 @@ func (x *TailResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TailResponse.ProtoReflect.Descriptor instead.
 func (*TailResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{27}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *TailResponse) GetJson() string {
@@ -1639,7 +1862,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[28]
+	mi := &file_braid_v1_control_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1651,7 +1874,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[28]
+	mi := &file_braid_v1_control_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1664,7 +1887,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{28}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ExplainRequest) GetName() string {
@@ -1690,7 +1913,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[29]
+	mi := &file_braid_v1_control_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1702,7 +1925,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[29]
+	mi := &file_braid_v1_control_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1715,7 +1938,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{29}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ExplainResponse) GetViews() []*ViewPlan {
@@ -1742,7 +1965,7 @@ type ViewPlan struct {
 
 func (x *ViewPlan) Reset() {
 	*x = ViewPlan{}
-	mi := &file_braid_v1_control_proto_msgTypes[30]
+	mi := &file_braid_v1_control_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1754,7 +1977,7 @@ func (x *ViewPlan) String() string {
 func (*ViewPlan) ProtoMessage() {}
 
 func (x *ViewPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[30]
+	mi := &file_braid_v1_control_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1767,7 +1990,7 @@ func (x *ViewPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewPlan.ProtoReflect.Descriptor instead.
 func (*ViewPlan) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{30}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ViewPlan) GetName() string {
@@ -1832,7 +2055,7 @@ type StagePlan struct {
 
 func (x *StagePlan) Reset() {
 	*x = StagePlan{}
-	mi := &file_braid_v1_control_proto_msgTypes[31]
+	mi := &file_braid_v1_control_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1844,7 +2067,7 @@ func (x *StagePlan) String() string {
 func (*StagePlan) ProtoMessage() {}
 
 func (x *StagePlan) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[31]
+	mi := &file_braid_v1_control_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1857,7 +2080,7 @@ func (x *StagePlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StagePlan.ProtoReflect.Descriptor instead.
 func (*StagePlan) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{31}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *StagePlan) GetUnit() string {
@@ -1917,7 +2140,7 @@ type DeadLetter struct {
 
 func (x *DeadLetter) Reset() {
 	*x = DeadLetter{}
-	mi := &file_braid_v1_control_proto_msgTypes[32]
+	mi := &file_braid_v1_control_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2152,7 @@ func (x *DeadLetter) String() string {
 func (*DeadLetter) ProtoMessage() {}
 
 func (x *DeadLetter) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[32]
+	mi := &file_braid_v1_control_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2165,7 @@ func (x *DeadLetter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadLetter.ProtoReflect.Descriptor instead.
 func (*DeadLetter) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{32}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DeadLetter) GetId() string {
@@ -2040,7 +2263,7 @@ type ListDeadLettersRequest struct {
 
 func (x *ListDeadLettersRequest) Reset() {
 	*x = ListDeadLettersRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[33]
+	mi := &file_braid_v1_control_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2052,7 +2275,7 @@ func (x *ListDeadLettersRequest) String() string {
 func (*ListDeadLettersRequest) ProtoMessage() {}
 
 func (x *ListDeadLettersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[33]
+	mi := &file_braid_v1_control_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2065,7 +2288,7 @@ func (x *ListDeadLettersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadLettersRequest.ProtoReflect.Descriptor instead.
 func (*ListDeadLettersRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{33}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListDeadLettersRequest) GetName() string {
@@ -2092,7 +2315,7 @@ type ListDeadLettersResponse struct {
 
 func (x *ListDeadLettersResponse) Reset() {
 	*x = ListDeadLettersResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[34]
+	mi := &file_braid_v1_control_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2104,7 +2327,7 @@ func (x *ListDeadLettersResponse) String() string {
 func (*ListDeadLettersResponse) ProtoMessage() {}
 
 func (x *ListDeadLettersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[34]
+	mi := &file_braid_v1_control_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2117,7 +2340,7 @@ func (x *ListDeadLettersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadLettersResponse.ProtoReflect.Descriptor instead.
 func (*ListDeadLettersResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{34}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListDeadLettersResponse) GetLetters() []*DeadLetter {
@@ -2137,7 +2360,7 @@ type RetryDeadLettersRequest struct {
 
 func (x *RetryDeadLettersRequest) Reset() {
 	*x = RetryDeadLettersRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[35]
+	mi := &file_braid_v1_control_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2149,7 +2372,7 @@ func (x *RetryDeadLettersRequest) String() string {
 func (*RetryDeadLettersRequest) ProtoMessage() {}
 
 func (x *RetryDeadLettersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[35]
+	mi := &file_braid_v1_control_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2162,7 +2385,7 @@ func (x *RetryDeadLettersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryDeadLettersRequest.ProtoReflect.Descriptor instead.
 func (*RetryDeadLettersRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{35}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *RetryDeadLettersRequest) GetName() string {
@@ -2187,7 +2410,7 @@ type RetryDeadLettersResponse struct {
 
 func (x *RetryDeadLettersResponse) Reset() {
 	*x = RetryDeadLettersResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[36]
+	mi := &file_braid_v1_control_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2199,7 +2422,7 @@ func (x *RetryDeadLettersResponse) String() string {
 func (*RetryDeadLettersResponse) ProtoMessage() {}
 
 func (x *RetryDeadLettersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[36]
+	mi := &file_braid_v1_control_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2212,7 +2435,7 @@ func (x *RetryDeadLettersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryDeadLettersResponse.ProtoReflect.Descriptor instead.
 func (*RetryDeadLettersResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{36}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{39}
 }
 
 type DiscardDeadLettersRequest struct {
@@ -2226,7 +2449,7 @@ type DiscardDeadLettersRequest struct {
 
 func (x *DiscardDeadLettersRequest) Reset() {
 	*x = DiscardDeadLettersRequest{}
-	mi := &file_braid_v1_control_proto_msgTypes[37]
+	mi := &file_braid_v1_control_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2238,7 +2461,7 @@ func (x *DiscardDeadLettersRequest) String() string {
 func (*DiscardDeadLettersRequest) ProtoMessage() {}
 
 func (x *DiscardDeadLettersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[37]
+	mi := &file_braid_v1_control_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2251,7 +2474,7 @@ func (x *DiscardDeadLettersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardDeadLettersRequest.ProtoReflect.Descriptor instead.
 func (*DiscardDeadLettersRequest) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{37}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *DiscardDeadLettersRequest) GetName() string {
@@ -2277,7 +2500,7 @@ type DiscardDeadLettersResponse struct {
 
 func (x *DiscardDeadLettersResponse) Reset() {
 	*x = DiscardDeadLettersResponse{}
-	mi := &file_braid_v1_control_proto_msgTypes[38]
+	mi := &file_braid_v1_control_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2289,7 +2512,7 @@ func (x *DiscardDeadLettersResponse) String() string {
 func (*DiscardDeadLettersResponse) ProtoMessage() {}
 
 func (x *DiscardDeadLettersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_v1_control_proto_msgTypes[38]
+	mi := &file_braid_v1_control_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2302,7 +2525,7 @@ func (x *DiscardDeadLettersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardDeadLettersResponse.ProtoReflect.Descriptor instead.
 func (*DiscardDeadLettersResponse) Descriptor() ([]byte, []int) {
-	return file_braid_v1_control_proto_rawDescGZIP(), []int{38}
+	return file_braid_v1_control_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *DiscardDeadLettersResponse) GetDiscarded() int64 {
@@ -2388,7 +2611,24 @@ const file_braid_v1_control_proto_rawDesc = "" +
 	"\fdead_letters\x18\n" +
 	" \x01(\x03R\vdeadLetters\x12-\n" +
 	"\x06tables\x18\v \x03(\v2\x15.braid.v1.TableStatusR\x06tables\x12*\n" +
-	"\anotices\x18\f \x03(\v2\x10.braid.v1.NoticeR\anotices\"V\n" +
+	"\anotices\x18\f \x03(\v2\x10.braid.v1.NoticeR\anotices\"%\n" +
+	"\x0fGetGraphRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"=\n" +
+	"\x10GetGraphResponse\x12)\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x13.braid.v1.GraphNodeR\x05nodes\"\x8c\x02\n" +
+	"\tGraphNode\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04role\x18\x02 \x01(\tR\x04role\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x12\n" +
+	"\x04kind\x18\x04 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06inputs\x18\x05 \x03(\tR\x06inputs\x12\x14\n" +
+	"\x05units\x18\x06 \x03(\tR\x05units\x12\x18\n" +
+	"\aservice\x18\a \x01(\tR\aservice\x12\x14\n" +
+	"\x05topic\x18\b \x01(\tR\x05topic\x12\x16\n" +
+	"\x06target\x18\t \x01(\tR\x06target\x12\x10\n" +
+	"\x03sql\x18\n" +
+	" \x01(\tR\x03sql\x12+\n" +
+	"\aproblem\x18\v \x01(\v2\x11.braid.v1.ProblemR\aproblem\"V\n" +
 	"\vWaitRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x123\n" +
 	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\x0e\n" +
@@ -2467,13 +2707,14 @@ const file_braid_v1_control_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\":\n" +
 	"\x1aDiscardDeadLettersResponse\x12\x1c\n" +
-	"\tdiscarded\x18\x01 \x01(\x03R\tdiscarded2\xc4\b\n" +
+	"\tdiscarded\x18\x01 \x01(\x03R\tdiscarded2\x87\t\n" +
 	"\x0eControlService\x128\n" +
 	"\x05Draft\x12\x16.braid.v1.DraftRequest\x1a\x17.braid.v1.DraftResponse\x12D\n" +
 	"\tListNames\x12\x1a.braid.v1.ListNamesRequest\x1a\x1b.braid.v1.ListNamesResponse\x128\n" +
 	"\x05Check\x12\x16.braid.v1.CheckRequest\x1a\x17.braid.v1.CheckResponse\x128\n" +
 	"\x05Apply\x12\x16.braid.v1.ApplyRequest\x1a\x17.braid.v1.ApplyResponse\x12D\n" +
-	"\tGetStatus\x12\x1a.braid.v1.GetStatusRequest\x1a\x1b.braid.v1.GetStatusResponse\x125\n" +
+	"\tGetStatus\x12\x1a.braid.v1.GetStatusRequest\x1a\x1b.braid.v1.GetStatusResponse\x12A\n" +
+	"\bGetGraph\x12\x19.braid.v1.GetGraphRequest\x1a\x1a.braid.v1.GetGraphResponse\x125\n" +
 	"\x04Wait\x12\x15.braid.v1.WaitRequest\x1a\x16.braid.v1.WaitResponse\x12=\n" +
 	"\x06Verify\x12\x17.braid.v1.VerifyRequest\x1a\x18.braid.v1.VerifyResponse0\x01\x128\n" +
 	"\x05Pause\x12\x16.braid.v1.PauseRequest\x1a\x17.braid.v1.PauseResponse\x12;\n" +
@@ -2498,7 +2739,7 @@ func file_braid_v1_control_proto_rawDescGZIP() []byte {
 	return file_braid_v1_control_proto_rawDescData
 }
 
-var file_braid_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_braid_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_braid_v1_control_proto_goTypes = []any{
 	(*Failure)(nil),                    // 0: braid.v1.Failure
 	(*PipelineFile)(nil),               // 1: braid.v1.PipelineFile
@@ -2516,101 +2757,108 @@ var file_braid_v1_control_proto_goTypes = []any{
 	(*GetStatusResponse)(nil),          // 13: braid.v1.GetStatusResponse
 	(*PipelineStatus)(nil),             // 14: braid.v1.PipelineStatus
 	(*UnitSummary)(nil),                // 15: braid.v1.UnitSummary
-	(*WaitRequest)(nil),                // 16: braid.v1.WaitRequest
-	(*WaitResponse)(nil),               // 17: braid.v1.WaitResponse
-	(*PauseRequest)(nil),               // 18: braid.v1.PauseRequest
-	(*PauseResponse)(nil),              // 19: braid.v1.PauseResponse
-	(*ResumeRequest)(nil),              // 20: braid.v1.ResumeRequest
-	(*ResumeResponse)(nil),             // 21: braid.v1.ResumeResponse
-	(*DeleteRequest)(nil),              // 22: braid.v1.DeleteRequest
-	(*DeleteResponse)(nil),             // 23: braid.v1.DeleteResponse
-	(*SnapshotRequest)(nil),            // 24: braid.v1.SnapshotRequest
-	(*SnapshotResponse)(nil),           // 25: braid.v1.SnapshotResponse
-	(*TailRequest)(nil),                // 26: braid.v1.TailRequest
-	(*TailResponse)(nil),               // 27: braid.v1.TailResponse
-	(*ExplainRequest)(nil),             // 28: braid.v1.ExplainRequest
-	(*ExplainResponse)(nil),            // 29: braid.v1.ExplainResponse
-	(*ViewPlan)(nil),                   // 30: braid.v1.ViewPlan
-	(*StagePlan)(nil),                  // 31: braid.v1.StagePlan
-	(*DeadLetter)(nil),                 // 32: braid.v1.DeadLetter
-	(*ListDeadLettersRequest)(nil),     // 33: braid.v1.ListDeadLettersRequest
-	(*ListDeadLettersResponse)(nil),    // 34: braid.v1.ListDeadLettersResponse
-	(*RetryDeadLettersRequest)(nil),    // 35: braid.v1.RetryDeadLettersRequest
-	(*RetryDeadLettersResponse)(nil),   // 36: braid.v1.RetryDeadLettersResponse
-	(*DiscardDeadLettersRequest)(nil),  // 37: braid.v1.DiscardDeadLettersRequest
-	(*DiscardDeadLettersResponse)(nil), // 38: braid.v1.DiscardDeadLettersResponse
-	(*Problem)(nil),                    // 39: braid.v1.Problem
-	(*TableStatus)(nil),                // 40: braid.v1.TableStatus
-	(*Notice)(nil),                     // 41: braid.v1.Notice
-	(*durationpb.Duration)(nil),        // 42: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 43: google.protobuf.Timestamp
-	(*VerifyRequest)(nil),              // 44: braid.v1.VerifyRequest
-	(*VerifyResponse)(nil),             // 45: braid.v1.VerifyResponse
+	(*GetGraphRequest)(nil),            // 16: braid.v1.GetGraphRequest
+	(*GetGraphResponse)(nil),           // 17: braid.v1.GetGraphResponse
+	(*GraphNode)(nil),                  // 18: braid.v1.GraphNode
+	(*WaitRequest)(nil),                // 19: braid.v1.WaitRequest
+	(*WaitResponse)(nil),               // 20: braid.v1.WaitResponse
+	(*PauseRequest)(nil),               // 21: braid.v1.PauseRequest
+	(*PauseResponse)(nil),              // 22: braid.v1.PauseResponse
+	(*ResumeRequest)(nil),              // 23: braid.v1.ResumeRequest
+	(*ResumeResponse)(nil),             // 24: braid.v1.ResumeResponse
+	(*DeleteRequest)(nil),              // 25: braid.v1.DeleteRequest
+	(*DeleteResponse)(nil),             // 26: braid.v1.DeleteResponse
+	(*SnapshotRequest)(nil),            // 27: braid.v1.SnapshotRequest
+	(*SnapshotResponse)(nil),           // 28: braid.v1.SnapshotResponse
+	(*TailRequest)(nil),                // 29: braid.v1.TailRequest
+	(*TailResponse)(nil),               // 30: braid.v1.TailResponse
+	(*ExplainRequest)(nil),             // 31: braid.v1.ExplainRequest
+	(*ExplainResponse)(nil),            // 32: braid.v1.ExplainResponse
+	(*ViewPlan)(nil),                   // 33: braid.v1.ViewPlan
+	(*StagePlan)(nil),                  // 34: braid.v1.StagePlan
+	(*DeadLetter)(nil),                 // 35: braid.v1.DeadLetter
+	(*ListDeadLettersRequest)(nil),     // 36: braid.v1.ListDeadLettersRequest
+	(*ListDeadLettersResponse)(nil),    // 37: braid.v1.ListDeadLettersResponse
+	(*RetryDeadLettersRequest)(nil),    // 38: braid.v1.RetryDeadLettersRequest
+	(*RetryDeadLettersResponse)(nil),   // 39: braid.v1.RetryDeadLettersResponse
+	(*DiscardDeadLettersRequest)(nil),  // 40: braid.v1.DiscardDeadLettersRequest
+	(*DiscardDeadLettersResponse)(nil), // 41: braid.v1.DiscardDeadLettersResponse
+	(*Problem)(nil),                    // 42: braid.v1.Problem
+	(*TableStatus)(nil),                // 43: braid.v1.TableStatus
+	(*Notice)(nil),                     // 44: braid.v1.Notice
+	(*durationpb.Duration)(nil),        // 45: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 46: google.protobuf.Timestamp
+	(*VerifyRequest)(nil),              // 47: braid.v1.VerifyRequest
+	(*VerifyResponse)(nil),             // 48: braid.v1.VerifyResponse
 }
 var file_braid_v1_control_proto_depIdxs = []int32{
-	39, // 0: braid.v1.Failure.problems:type_name -> braid.v1.Problem
+	42, // 0: braid.v1.Failure.problems:type_name -> braid.v1.Problem
 	4,  // 1: braid.v1.DraftRequest.source:type_name -> braid.v1.Database
 	4,  // 2: braid.v1.DraftRequest.sink:type_name -> braid.v1.Database
 	1,  // 3: braid.v1.DraftResponse.file:type_name -> braid.v1.PipelineFile
-	39, // 4: braid.v1.DraftResponse.problems:type_name -> braid.v1.Problem
+	42, // 4: braid.v1.DraftResponse.problems:type_name -> braid.v1.Problem
 	1,  // 5: braid.v1.CheckRequest.file:type_name -> braid.v1.PipelineFile
-	39, // 6: braid.v1.CheckResponse.problems:type_name -> braid.v1.Problem
+	42, // 6: braid.v1.CheckResponse.problems:type_name -> braid.v1.Problem
 	2,  // 7: braid.v1.CheckResponse.changes:type_name -> braid.v1.Change
 	1,  // 8: braid.v1.ApplyRequest.file:type_name -> braid.v1.PipelineFile
 	2,  // 9: braid.v1.ApplyResponse.changes:type_name -> braid.v1.Change
-	39, // 10: braid.v1.ApplyResponse.left:type_name -> braid.v1.Problem
+	42, // 10: braid.v1.ApplyResponse.left:type_name -> braid.v1.Problem
 	14, // 11: braid.v1.GetStatusResponse.pipelines:type_name -> braid.v1.PipelineStatus
-	39, // 12: braid.v1.GetStatusResponse.problems:type_name -> braid.v1.Problem
-	39, // 13: braid.v1.PipelineStatus.problems:type_name -> braid.v1.Problem
+	42, // 12: braid.v1.GetStatusResponse.problems:type_name -> braid.v1.Problem
+	42, // 13: braid.v1.PipelineStatus.problems:type_name -> braid.v1.Problem
 	15, // 14: braid.v1.PipelineStatus.units:type_name -> braid.v1.UnitSummary
-	40, // 15: braid.v1.UnitSummary.tables:type_name -> braid.v1.TableStatus
-	41, // 16: braid.v1.UnitSummary.notices:type_name -> braid.v1.Notice
-	42, // 17: braid.v1.WaitRequest.timeout:type_name -> google.protobuf.Duration
-	39, // 18: braid.v1.DeleteResponse.left:type_name -> braid.v1.Problem
-	30, // 19: braid.v1.ExplainResponse.views:type_name -> braid.v1.ViewPlan
-	31, // 20: braid.v1.ViewPlan.stages:type_name -> braid.v1.StagePlan
-	39, // 21: braid.v1.ViewPlan.broken:type_name -> braid.v1.Problem
-	43, // 22: braid.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
-	39, // 23: braid.v1.DeadLetter.problem:type_name -> braid.v1.Problem
-	32, // 24: braid.v1.ListDeadLettersResponse.letters:type_name -> braid.v1.DeadLetter
-	42, // 25: braid.v1.RetryDeadLettersRequest.timeout:type_name -> google.protobuf.Duration
-	3,  // 26: braid.v1.ControlService.Draft:input_type -> braid.v1.DraftRequest
-	6,  // 27: braid.v1.ControlService.ListNames:input_type -> braid.v1.ListNamesRequest
-	8,  // 28: braid.v1.ControlService.Check:input_type -> braid.v1.CheckRequest
-	10, // 29: braid.v1.ControlService.Apply:input_type -> braid.v1.ApplyRequest
-	12, // 30: braid.v1.ControlService.GetStatus:input_type -> braid.v1.GetStatusRequest
-	16, // 31: braid.v1.ControlService.Wait:input_type -> braid.v1.WaitRequest
-	44, // 32: braid.v1.ControlService.Verify:input_type -> braid.v1.VerifyRequest
-	18, // 33: braid.v1.ControlService.Pause:input_type -> braid.v1.PauseRequest
-	20, // 34: braid.v1.ControlService.Resume:input_type -> braid.v1.ResumeRequest
-	22, // 35: braid.v1.ControlService.Delete:input_type -> braid.v1.DeleteRequest
-	24, // 36: braid.v1.ControlService.Snapshot:input_type -> braid.v1.SnapshotRequest
-	26, // 37: braid.v1.ControlService.Tail:input_type -> braid.v1.TailRequest
-	28, // 38: braid.v1.ControlService.Explain:input_type -> braid.v1.ExplainRequest
-	33, // 39: braid.v1.ControlService.ListDeadLetters:input_type -> braid.v1.ListDeadLettersRequest
-	35, // 40: braid.v1.ControlService.RetryDeadLetters:input_type -> braid.v1.RetryDeadLettersRequest
-	37, // 41: braid.v1.ControlService.DiscardDeadLetters:input_type -> braid.v1.DiscardDeadLettersRequest
-	5,  // 42: braid.v1.ControlService.Draft:output_type -> braid.v1.DraftResponse
-	7,  // 43: braid.v1.ControlService.ListNames:output_type -> braid.v1.ListNamesResponse
-	9,  // 44: braid.v1.ControlService.Check:output_type -> braid.v1.CheckResponse
-	11, // 45: braid.v1.ControlService.Apply:output_type -> braid.v1.ApplyResponse
-	13, // 46: braid.v1.ControlService.GetStatus:output_type -> braid.v1.GetStatusResponse
-	17, // 47: braid.v1.ControlService.Wait:output_type -> braid.v1.WaitResponse
-	45, // 48: braid.v1.ControlService.Verify:output_type -> braid.v1.VerifyResponse
-	19, // 49: braid.v1.ControlService.Pause:output_type -> braid.v1.PauseResponse
-	21, // 50: braid.v1.ControlService.Resume:output_type -> braid.v1.ResumeResponse
-	23, // 51: braid.v1.ControlService.Delete:output_type -> braid.v1.DeleteResponse
-	25, // 52: braid.v1.ControlService.Snapshot:output_type -> braid.v1.SnapshotResponse
-	27, // 53: braid.v1.ControlService.Tail:output_type -> braid.v1.TailResponse
-	29, // 54: braid.v1.ControlService.Explain:output_type -> braid.v1.ExplainResponse
-	34, // 55: braid.v1.ControlService.ListDeadLetters:output_type -> braid.v1.ListDeadLettersResponse
-	36, // 56: braid.v1.ControlService.RetryDeadLetters:output_type -> braid.v1.RetryDeadLettersResponse
-	38, // 57: braid.v1.ControlService.DiscardDeadLetters:output_type -> braid.v1.DiscardDeadLettersResponse
-	42, // [42:58] is the sub-list for method output_type
-	26, // [26:42] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	43, // 15: braid.v1.UnitSummary.tables:type_name -> braid.v1.TableStatus
+	44, // 16: braid.v1.UnitSummary.notices:type_name -> braid.v1.Notice
+	18, // 17: braid.v1.GetGraphResponse.nodes:type_name -> braid.v1.GraphNode
+	42, // 18: braid.v1.GraphNode.problem:type_name -> braid.v1.Problem
+	45, // 19: braid.v1.WaitRequest.timeout:type_name -> google.protobuf.Duration
+	42, // 20: braid.v1.DeleteResponse.left:type_name -> braid.v1.Problem
+	33, // 21: braid.v1.ExplainResponse.views:type_name -> braid.v1.ViewPlan
+	34, // 22: braid.v1.ViewPlan.stages:type_name -> braid.v1.StagePlan
+	42, // 23: braid.v1.ViewPlan.broken:type_name -> braid.v1.Problem
+	46, // 24: braid.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
+	42, // 25: braid.v1.DeadLetter.problem:type_name -> braid.v1.Problem
+	35, // 26: braid.v1.ListDeadLettersResponse.letters:type_name -> braid.v1.DeadLetter
+	45, // 27: braid.v1.RetryDeadLettersRequest.timeout:type_name -> google.protobuf.Duration
+	3,  // 28: braid.v1.ControlService.Draft:input_type -> braid.v1.DraftRequest
+	6,  // 29: braid.v1.ControlService.ListNames:input_type -> braid.v1.ListNamesRequest
+	8,  // 30: braid.v1.ControlService.Check:input_type -> braid.v1.CheckRequest
+	10, // 31: braid.v1.ControlService.Apply:input_type -> braid.v1.ApplyRequest
+	12, // 32: braid.v1.ControlService.GetStatus:input_type -> braid.v1.GetStatusRequest
+	16, // 33: braid.v1.ControlService.GetGraph:input_type -> braid.v1.GetGraphRequest
+	19, // 34: braid.v1.ControlService.Wait:input_type -> braid.v1.WaitRequest
+	47, // 35: braid.v1.ControlService.Verify:input_type -> braid.v1.VerifyRequest
+	21, // 36: braid.v1.ControlService.Pause:input_type -> braid.v1.PauseRequest
+	23, // 37: braid.v1.ControlService.Resume:input_type -> braid.v1.ResumeRequest
+	25, // 38: braid.v1.ControlService.Delete:input_type -> braid.v1.DeleteRequest
+	27, // 39: braid.v1.ControlService.Snapshot:input_type -> braid.v1.SnapshotRequest
+	29, // 40: braid.v1.ControlService.Tail:input_type -> braid.v1.TailRequest
+	31, // 41: braid.v1.ControlService.Explain:input_type -> braid.v1.ExplainRequest
+	36, // 42: braid.v1.ControlService.ListDeadLetters:input_type -> braid.v1.ListDeadLettersRequest
+	38, // 43: braid.v1.ControlService.RetryDeadLetters:input_type -> braid.v1.RetryDeadLettersRequest
+	40, // 44: braid.v1.ControlService.DiscardDeadLetters:input_type -> braid.v1.DiscardDeadLettersRequest
+	5,  // 45: braid.v1.ControlService.Draft:output_type -> braid.v1.DraftResponse
+	7,  // 46: braid.v1.ControlService.ListNames:output_type -> braid.v1.ListNamesResponse
+	9,  // 47: braid.v1.ControlService.Check:output_type -> braid.v1.CheckResponse
+	11, // 48: braid.v1.ControlService.Apply:output_type -> braid.v1.ApplyResponse
+	13, // 49: braid.v1.ControlService.GetStatus:output_type -> braid.v1.GetStatusResponse
+	17, // 50: braid.v1.ControlService.GetGraph:output_type -> braid.v1.GetGraphResponse
+	20, // 51: braid.v1.ControlService.Wait:output_type -> braid.v1.WaitResponse
+	48, // 52: braid.v1.ControlService.Verify:output_type -> braid.v1.VerifyResponse
+	22, // 53: braid.v1.ControlService.Pause:output_type -> braid.v1.PauseResponse
+	24, // 54: braid.v1.ControlService.Resume:output_type -> braid.v1.ResumeResponse
+	26, // 55: braid.v1.ControlService.Delete:output_type -> braid.v1.DeleteResponse
+	28, // 56: braid.v1.ControlService.Snapshot:output_type -> braid.v1.SnapshotResponse
+	30, // 57: braid.v1.ControlService.Tail:output_type -> braid.v1.TailResponse
+	32, // 58: braid.v1.ControlService.Explain:output_type -> braid.v1.ExplainResponse
+	37, // 59: braid.v1.ControlService.ListDeadLetters:output_type -> braid.v1.ListDeadLettersResponse
+	39, // 60: braid.v1.ControlService.RetryDeadLetters:output_type -> braid.v1.RetryDeadLettersResponse
+	41, // 61: braid.v1.ControlService.DiscardDeadLetters:output_type -> braid.v1.DiscardDeadLettersResponse
+	45, // [45:62] is the sub-list for method output_type
+	28, // [28:45] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_braid_v1_control_proto_init() }
@@ -2627,7 +2875,7 @@ func file_braid_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_v1_control_proto_rawDesc), len(file_braid_v1_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   39,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

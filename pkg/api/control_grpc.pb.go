@@ -24,6 +24,7 @@ const (
 	ControlService_Check_FullMethodName              = "/braid.v1.ControlService/Check"
 	ControlService_Apply_FullMethodName              = "/braid.v1.ControlService/Apply"
 	ControlService_GetStatus_FullMethodName          = "/braid.v1.ControlService/GetStatus"
+	ControlService_GetGraph_FullMethodName           = "/braid.v1.ControlService/GetGraph"
 	ControlService_Wait_FullMethodName               = "/braid.v1.ControlService/Wait"
 	ControlService_Verify_FullMethodName             = "/braid.v1.ControlService/Verify"
 	ControlService_Pause_FullMethodName              = "/braid.v1.ControlService/Pause"
@@ -53,6 +54,8 @@ type ControlServiceClient interface {
 	// Checks a pipeline file, then creates or updates its pipeline.
 	Apply(ctx context.Context, in *ApplyRequest, opts ...grpc.CallOption) (*ApplyResponse, error)
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
+	// Says what feeds what in a pipeline. It answers from control's memory, even while Kafka is down.
+	GetGraph(ctx context.Context, in *GetGraphRequest, opts ...grpc.CallOption) (*GetGraphResponse, error)
 	// Returns once everything committed in the sources before the call is in the sinks.
 	Wait(ctx context.Context, in *WaitRequest, opts ...grpc.CallOption) (*WaitResponse, error)
 	// Compares the sinks with the source databases, and mends them if asked. What it finds is in the last response.
@@ -126,6 +129,16 @@ func (c *controlServiceClient) GetStatus(ctx context.Context, in *GetStatusReque
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetStatusResponse)
 	err := c.cc.Invoke(ctx, ControlService_GetStatus_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *controlServiceClient) GetGraph(ctx context.Context, in *GetGraphRequest, opts ...grpc.CallOption) (*GetGraphResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetGraphResponse)
+	err := c.cc.Invoke(ctx, ControlService_GetGraph_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -276,6 +289,8 @@ type ControlServiceServer interface {
 	// Checks a pipeline file, then creates or updates its pipeline.
 	Apply(context.Context, *ApplyRequest) (*ApplyResponse, error)
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
+	// Says what feeds what in a pipeline. It answers from control's memory, even while Kafka is down.
+	GetGraph(context.Context, *GetGraphRequest) (*GetGraphResponse, error)
 	// Returns once everything committed in the sources before the call is in the sinks.
 	Wait(context.Context, *WaitRequest) (*WaitResponse, error)
 	// Compares the sinks with the source databases, and mends them if asked. What it finds is in the last response.
@@ -319,6 +334,9 @@ func (UnimplementedControlServiceServer) Apply(context.Context, *ApplyRequest) (
 }
 func (UnimplementedControlServiceServer) GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStatus not implemented")
+}
+func (UnimplementedControlServiceServer) GetGraph(context.Context, *GetGraphRequest) (*GetGraphResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetGraph not implemented")
 }
 func (UnimplementedControlServiceServer) Wait(context.Context, *WaitRequest) (*WaitResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Wait not implemented")
@@ -460,6 +478,24 @@ func _ControlService_GetStatus_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ControlServiceServer).GetStatus(ctx, req.(*GetStatusRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ControlService_GetGraph_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetGraphRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServiceServer).GetGraph(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ControlService_GetGraph_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServiceServer).GetGraph(ctx, req.(*GetGraphRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -674,6 +710,10 @@ var ControlService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetStatus",
 			Handler:    _ControlService_GetStatus_Handler,
+		},
+		{
+			MethodName: "GetGraph",
+			Handler:    _ControlService_GetGraph_Handler,
 		},
 		{
 			MethodName: "Wait",
