@@ -18,6 +18,7 @@ import (
 
 	"braid/pkg/api"
 	"braid/pkg/problem"
+	"braid/pkg/release"
 	"braid/pkg/rpc"
 )
 
@@ -61,8 +62,9 @@ func (c *cli) run(ctx context.Context, args []string) int {
 
 BRAID_ADDR names the control service, and BRAID_TOKEN holds its token if it has one.
 Exit codes: 0 done, 1 a problem, 2 wrong usage, 3 control is out of reach, 4 timed out.`,
-		SilenceErrors: true, SilenceUsage: true,
+		SilenceErrors: true, SilenceUsage: true, Version: release.String(),
 	}
+	root.SetVersionTemplate("braid {{.Version}}\n")
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
 	root.PersistentFlags().StringVar(&c.address, "addr", cmp.Or(os.Getenv("BRAID_ADDR"), "127.0.0.1:7400"), "control's host:port, in place of BRAID_ADDR")
 	root.AddCommand(c.check(), c.apply(), c.status(), c.wait(), c.verify(), c.pause(), c.resume(), c.delete(), c.snapshot(), c.tail(), c.explain(), c.deadLetters())

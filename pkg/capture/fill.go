@@ -93,8 +93,18 @@ type cache struct {
 
 // cacheMark says how much of which topic a cache holds.
 type cacheMark struct {
+	Version int
 	TopicID string
 	Offsets []int64
+}
+
+// cacheVersion changes whenever the entries or the shelf do. A cache of any other is emptied.
+const cacheVersion = 1
+
+// readMark returns a stored mark, and whether its cache can be used for the topic.
+func readMark(stored []byte, topicID string, partitions int) (mark cacheMark, usable bool) {
+	err := json.Unmarshal(stored, &mark)
+	return mark, err == nil && max(mark.Version, 1) == cacheVersion && mark.TopicID == topicID && len(mark.Offsets) == partitions
 }
 
 func (c *cache) entryKey(key []byte) []byte { return slices.Concat(c.prefix, []byte{1}, key) }
@@ -159,8 +169,8 @@ func (s *session) loadCache(t *table) error {
 	}
 	c := &cache{store: s.disk.cache, shelf: s.disk.shelf, prefix: t.idPrefix(), decoder: t.newDecoder(), stamp: rand.Uint64() | 1}
 	from := t.start()
-	var mark cacheMark
-	if stored, _ := c.store.Get(nil, c.prefix); json.Unmarshal(stored, &mark) == nil && mark.TopicID == t.TopicID && len(mark.Offsets) == len(from) {
+	stored, _ := c.store.Get(nil, c.prefix)
+	if mark, usable := readMark(stored, t.TopicID, len(from)); usable {
 		for p := range from {
 			from[p] = mark.Offsets[p.ID]
 		}
@@ -207,7 +217,7 @@ func (s *session) saveCacheOffsets() error {
 
 func (s *session) markCache(t *table, to bus.Offsets) error {
 	t.cache.touched = false
-	mark, err := json.Marshal(cacheMark{t.TopicID, listOf(to)})
+	mark, err := json.Marshal(cacheMark{cacheVersion, t.TopicID, listOf(to)})
 	if err != nil {
 		return err
 	}

@@ -3,12 +3,11 @@ package capture
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"time"
 
 	"braid/pkg/bus"
-	"braid/pkg/catalog"
 	"braid/pkg/problem"
+	"braid/pkg/release"
 )
 
 const (
@@ -94,23 +93,28 @@ func loadState(ctx context.Context, cluster *bus.Cluster, topic string) (*state,
 		case err != nil:
 			return nil, err
 		case whole != nil:
-			return decodeState(whole, position)
+			return decodeState(topic, whole, position)
 		case from == 0:
+			// A newer release may keep its state under other keys, and starting afresh would replace it.
+			if position != nil {
+				if _, err := decodeState(topic, position); err != nil {
+					return nil, err
+				}
+			}
 			return &state{Version: stateVersion}, nil
 		}
 	}
 }
 
-func decodeState(whole, last []byte) (*state, error) {
+// decodeState lays each record over those before it.
+func decodeState(topic string, records ...[]byte) (*state, error) {
 	s := &state{}
-	for _, record := range [][]byte{whole, last} {
-		if err := catalog.CheckVersion(record, stateVersion); err != nil {
+	for _, record := range records {
+		if err := release.Decode("the position in topic "+topic, record, stateVersion, s); err != nil {
 			return nil, err
 		}
-		if err := json.Unmarshal(record, s); err != nil {
-			return nil, fmt.Errorf("read the stored position: %w", err)
-		}
 	}
+	s.Version = stateVersion
 	return s, nil
 }
 

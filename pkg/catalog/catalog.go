@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"braid/pkg/bus"
 	"braid/pkg/problem"
+	"braid/pkg/release"
 	"braid/pkg/spec"
 )
 
@@ -23,6 +25,9 @@ const (
 	memberKey   = "member"
 	loadKey     = "load"
 )
+
+// entryVersion is that of a stored Member or Load. A pipeline has its own.
+const entryVersion = 1
 
 // Definition is a pipeline as it is stored.
 type Definition struct {
@@ -80,50 +85,43 @@ func (c *Catalog) apply(r bus.Record) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	kind, name, _ := strings.Cut(string(r.Key), "/")
+	what := fmt.Sprintf("entry %s of topic %s", r.Key, c.topic)
 	var err error
 	switch kind {
 	case pipelineKey:
-		if err = CheckVersion(r.Value, spec.Version); err == nil {
-			err = store(c.pipelines, name, r.Value)
-		}
+		err = store(c.pipelines, name, what, r.Value, spec.Version)
 	case memberKey:
-		err = store(c.members, name, r.Value)
+		err = store(c.members, name, what, r.Value, entryVersion)
 	case loadKey:
-		err = store(c.loads, name, r.Value)
+		err = store(c.loads, name, what, r.Value, entryVersion)
 	}
 	delete(c.unreadable, string(r.Key))
 	if err != nil {
-		p := *problem.From(err, "catalog.unreadable")
-		p.What = fmt.Sprintf("entry %s of topic %s: %s", r.Key, c.topic, p.What)
-		c.unreadable[string(r.Key)] = &p
+		p := problem.From(err, "catalog.unreadable")
+		c.unreadable[string(r.Key)] = p
+		slog.Warn("passing over an entry of the catalog", "code", p.Code, "error", p.What, "fix", p.Fix)
 	}
 }
 
-func store[T any](entries map[string]T, name string, value []byte) error {
+func store[T any](entries map[string]T, name, what string, value []byte, known int) error {
 	if value == nil {
 		delete(entries, name)
 		return nil
 	}
 	var entry T
-	if err := json.Unmarshal(value, &entry); err != nil {
+	if err := release.Decode(what, value, known, &entry); err != nil {
 		return err
 	}
 	entries[name] = entry
 	return nil
 }
 
-// CheckVersion refuses stored JSON whose "version" is newer than this release knows.
-func CheckVersion(stored []byte, known int) error {
-	if stored == nil {
-		return nil
-	}
-	var head struct{ Version int }
-	if err := json.Unmarshal(stored, &head); err != nil {
-		return err
-	}
-	if head.Version > known {
-		return problem.New("format.newer", "it is stored in format %d, and this release reads up to %d", head.Version, known).
-			WithFix("run the newer release of Braid that wrote it")
+// mayReplace refuses to write over an entry that this release cannot read.
+func (c *Catalog) mayReplace(key []byte) error {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if p := c.unreadable[string(key)]; p != nil {
+		return p
 	}
 	return nil
 }
@@ -214,7 +212,10 @@ func (c *Catalog) Announce(ctx context.Context, m Member) error {
 	if c.Lists(m) {
 		return nil
 	}
-	value, err := json.Marshal(m)
+	value, err := json.Marshal(struct {
+		Version int `json:"version"`
+		Member
+	}{entryVersion, m})
 	if err != nil {
 		return err
 	}

@@ -38,11 +38,18 @@ func (c *Catalog) MarkLoaded(ctx context.Context, loads ...Load) error {
 		if c.LastLoad(l.Topic, l.Shard) == l {
 			continue
 		}
-		value, err := json.Marshal(l)
+		name := key(loadKey, loadName(l.Topic, l.Shard))
+		if err := c.mayReplace(name); err != nil {
+			return err
+		}
+		value, err := json.Marshal(struct {
+			Version int `json:"version"`
+			Load
+		}{entryVersion, l})
 		if err != nil {
 			return err
 		}
-		records = append(records, bus.Record{Partition: bus.Partition{Topic: c.topic}, Key: key(loadKey, loadName(l.Topic, l.Shard)), Value: value})
+		records = append(records, bus.Record{Partition: bus.Partition{Topic: c.topic}, Key: name, Value: value})
 	}
 	if len(records) == 0 {
 		return nil

@@ -2,9 +2,9 @@ package catalog
 
 import (
 	"encoding/json"
-	"fmt"
 
 	"braid/pkg/problem"
+	"braid/pkg/release"
 	"braid/pkg/spec"
 )
 
@@ -20,12 +20,8 @@ func PipelineJSON(p spec.Pipeline) string {
 // ParsePipeline reads the pipeline_json of a request.
 func ParsePipeline(text string) (*spec.Pipeline, error) {
 	var p spec.Pipeline
-	err := CheckVersion([]byte(text), spec.Version)
-	if err == nil {
-		err = json.Unmarshal([]byte(text), &p)
-	}
-	if err != nil {
-		return nil, problem.From(fmt.Errorf("pipeline_json: %w", err), "api.request")
+	if err := release.Decode("pipeline_json", []byte(text), spec.Version, &p); err != nil {
+		return nil, problem.From(err, "api.request")
 	}
 	return &p, nil
 }

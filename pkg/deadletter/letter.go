@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"braid/pkg/bus"
-	"braid/pkg/catalog"
 	"braid/pkg/problem"
+	"braid/pkg/release"
 )
 
 const (
@@ -83,23 +83,26 @@ func (l *Letter) tombstones(topic string) []bus.Record {
 
 // List returns the letters in a topic, oldest first, without their values.
 func List(ctx context.Context, cluster *bus.Cluster, topic string) ([]*Letter, error) {
-	letters := map[string]*Letter{}
+	letters, unreadable := map[string]*Letter{}, map[string]error{}
 	_, err := cluster.ReadToEnd(ctx, bus.Start(topic, 0), func(batch []bus.Record) error {
 		for _, r := range batch {
 			l := &Letter{name: string(r.Key)}
+			delete(unreadable, l.name)
 			if delete(letters, l.name); r.Value == nil || strings.Contains(l.name, "/") {
 				continue
 			}
-			if err := catalog.CheckVersion(r.Value, version); err != nil {
-				return fmt.Errorf("dead letter at offset %d of %s: %w", r.Offset, topic, err)
+			// One that cannot be read matters only if no later record removes it.
+			if err := release.Decode(fmt.Sprintf("the dead letter at offset %d of %s", r.Offset, topic), r.Value, version, l); err != nil {
+				unreadable[l.name] = err
+			} else {
+				letters[l.name] = l
 			}
-			if err := json.Unmarshal(r.Value, l); err != nil {
-				return fmt.Errorf("dead letter at offset %d of %s: %w", r.Offset, topic, err)
-			}
-			letters[l.name] = l
 		}
 		return nil
 	})
+	if err == nil && len(unreadable) > 0 {
+		return nil, unreadable[slices.Min(slices.Collect(maps.Keys(unreadable)))]
+	}
 	return slices.SortedFunc(maps.Values(letters), func(a, b *Letter) int { return a.Time.Compare(b.Time) }), err
 }
 

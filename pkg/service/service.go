@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -23,6 +24,7 @@ import (
 	"braid/pkg/catalog"
 	"braid/pkg/problem"
 	"braid/pkg/registry"
+	"braid/pkg/release"
 	"braid/pkg/telemetry"
 )
 
@@ -44,8 +46,12 @@ type Work func(context.Context) error
 
 // Main runs a service and exits. setUp registers its gRPC services and returns
 // its background work. With the one argument "health", Main instead asks the
-// local replica whether it is serving.
+// local replica whether it is serving, and with "--version" it prints the release.
 func Main(name, port string, setUp func(context.Context, *Service) (Work, error)) {
+	if len(os.Args) == 2 && os.Args[1] == "--version" {
+		fmt.Println(name, release.String())
+		return
+	}
 	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil)).With("service", name))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	config, err := configFromEnv(name, port)
@@ -57,7 +63,7 @@ func Main(name, port string, setUp func(context.Context, *Service) (Work, error)
 		err = checkHealth(ctx, config)
 	default:
 		err = problem.New("config.arguments", "%s takes its settings from the environment", name).
-			WithFix("run it with no arguments, or with `health`; the manual lists the variables")
+			WithFix("run it with no arguments, or with `health` or `--version`; the manual lists the variables")
 	}
 	if err != nil && ctx.Err() == nil {
 		LogError("cannot run", err)
@@ -97,7 +103,7 @@ func run(ctx context.Context, config Config, setUp func(context.Context, *Servic
 	}
 	healthpb.RegisterHealthServer(s.Server, health.NewServer())
 	reflection.Register(s.Server)
-	slog.Info("serving", "listen", config.Listen, "address", config.Address)
+	slog.Info("serving", "listen", config.Listen, "address", config.Address, "release", release.Number)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.Server.Serve(listener) })

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"braid/pkg/problem"
+	"braid/pkg/release"
 	"braid/pkg/row"
 	"braid/pkg/secret"
 	"braid/pkg/service"
@@ -84,9 +85,9 @@ func (b *binding) String() string { return b.driver.Noun + " " + b.target.Name()
 
 func (b *binding) state(ctx context.Context) (State, error) {
 	state, err := b.target.State(ctx)
-	if err == nil && state.Ledger != nil && state.Ledger.Version > version {
-		err = problem.New("format.newer", "the checkpoints of %s are stored in format %d, and this release reads up to %d", b, state.Ledger.Version, version).
-			WithFix("run the newer release of Braid that wrote them")
+	// A newer format is the likely cause of a failure to decode the rest, so it comes first.
+	if newest := state.newestVersion(); newest > version {
+		return state, release.CheckFormat("the bookkeeping of "+b.String(), newest, version)
 	}
 	return state, err
 }

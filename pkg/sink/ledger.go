@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// version is that of the stored Ledger and Checkpoint.
+	// version is that of the stored Ledger and Checkpoint, and of all that a target keeps beside them.
 	version = 1
 	// heartbeat is the longest that a running sink leaves a checkpoint unwritten.
 	heartbeat = 10 * time.Second
@@ -106,6 +106,16 @@ type State struct {
 	Checkpoints []Checkpoint
 	// TargetID changes when the target is dropped and made again, and is empty while there is none.
 	TargetID string
+}
+
+func (s State) newestVersion() (newest int) {
+	if s.Ledger != nil {
+		newest = s.Ledger.Version
+	}
+	for _, c := range s.Checkpoints {
+		newest = max(newest, c.Version)
+	}
+	return newest
 }
 
 // checkpoint returns a partition's place in the ledger's round.

@@ -223,6 +223,9 @@ func (h *Host) cacheDir(p *spec.Pipeline, u spec.Unit) string {
 }
 
 func (h *Host) removeUnusedCaches(pipelines []*catalog.Definition) {
+	if len(h.service.Catalog.Unreadable()) > 0 {
+		return // a cache may be that of a pipeline which a newer release stored
+	}
 	used := map[string]bool{}
 	for _, d := range pipelines {
 		for _, u := range d.Units() {
