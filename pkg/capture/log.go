@@ -141,7 +141,7 @@ func (s *session) trace(t *table, c *Change, now time.Time) string {
 	if c.Kind == Delete {
 		subject = c.Before
 	}
-	return s.spans.Begin("capture "+t.name, "", now, "pipeline", s.task.Pipeline.Name, "topic", t.topic.Name,
+	return s.spans.BeginChange("capture "+t.name, time.Unix(0, c.Source.Nanos), now, "pipeline", s.task.Pipeline.Name, "topic", t.topic.Name,
 		"operation", operations[c.Kind], "key", t.keyOf(nil, subject).String())
 }
 

@@ -21,6 +21,9 @@ func Main(name, port string, driver Driver) {
 		host := stage.NewHost(s, e)
 		api.RegisterCaptureServiceServer(s.Server, &server{engine: e, host: host})
 		api.RegisterSourceRowsServiceServer(s.Server, &rowsServer{engine: e, host: host})
+		if driver.Retained != nil {
+			s.Metrics.Observe(retention{e, host}.read, retainedBytes)
+		}
 		return host.Run, nil
 	})
 }

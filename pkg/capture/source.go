@@ -25,6 +25,8 @@ type Driver struct {
 	// of passwords by the caller. As everywhere, a *problem.Error (or a
 	// problem.List) lasts until someone acts, and any other error is retried.
 	Open func(context.Context, Config) (Source, error)
+	// Retained is Stream.Retained for a source with no Stream open. It is nil if the database keeps no log for its readers.
+	Retained func(context.Context, Source) (int64, error)
 }
 
 // Config says what to open.

@@ -1,6 +1,6 @@
 // Package service is what every Braid service does around its own work:
-// settings, JSON logs, tracing, Kafka, the catalog, a gRPC server with health
-// and reflection, and a clean stop.
+// settings, JSON logs, tracing, metrics, Kafka, the catalog, a gRPC server with
+// health and reflection, and a clean stop.
 package service
 
 import (
@@ -39,6 +39,8 @@ type Service struct {
 	Registry registry.Registry
 	// Server takes the service's own gRPC services.
 	Server *grpc.Server
+	// Metrics takes the service's own metrics.
+	Metrics telemetry.Metrics
 }
 
 // Work runs until its context ends.
@@ -101,6 +103,10 @@ func run(ctx context.Context, config Config, setUp func(context.Context, *Servic
 	if err != nil {
 		return err
 	}
+	serveMetrics, err := s.listenForScrapes(ctx)
+	if err != nil {
+		return err
+	}
 	healthpb.RegisterHealthServer(s.Server, health.NewServer())
 	reflection.Register(s.Server)
 	slog.Info("serving", "listen", config.Listen, "address", config.Address, "release", release.Number)
@@ -108,6 +114,7 @@ func run(ctx context.Context, config Config, setUp func(context.Context, *Servic
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.Server.Serve(listener) })
 	group.Go(func() error { return work(ctx) })
+	group.Go(func() error { return serveMetrics(ctx) })
 	group.Go(func() error { return s.stayListed(ctx) })
 	group.Go(func() error { return restWhenIdle(ctx) })
 	<-ctx.Done()

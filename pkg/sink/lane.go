@@ -141,8 +141,10 @@ func (b *batch) gather(ctx context.Context, chunks <-chan chunk) bool {
 
 func (l *lane) write(ctx context.Context, b *batch) error {
 	var spans telemetry.Spans
+	var sampled []*Change
 	for _, c := range b.changes {
 		if c.record.Trace != "" {
+			sampled = append(sampled, c)
 			spans.Begin("write "+l.target.Name(), c.record.Trace, b.received,
 				"pipeline", l.owner.Pipeline, l.driver.Noun, l.target.Name(), "key", l.translator.describe(ctx, c))
 		}
@@ -155,6 +157,12 @@ func (l *lane) write(ctx context.Context, b *batch) error {
 		spans.End(errors.New("the batch was not stored, and will be written again"))
 	}
 	spans.End(nil)
+	// A load replays changes that were committed long before it began.
+	for _, c := range sampled {
+		if err == nil && c.fault == nil && l.checkpoint.Loaded {
+			l.task.Delivered(c.record.Trace)
+		}
+	}
 	return err
 }
 

@@ -40,10 +40,11 @@ type Host struct {
 	failed bus.Signal
 }
 
-// NewHost registers StageService with the service. Run does the work.
+// NewHost registers StageService and the units' metrics with the service. Run does the work.
 func NewHost(s *service.Service, engine Engine) *Host {
 	h := &Host{service: s, engine: engine, runners: map[unitKey]*runner{}}
 	api.RegisterStageServiceServer(s.Server, &server{host: h})
+	h.observe(&s.Metrics)
 	return h
 }
 

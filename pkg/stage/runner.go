@@ -17,6 +17,7 @@ import (
 	"braid/pkg/problem"
 	"braid/pkg/service"
 	"braid/pkg/spec"
+	"braid/pkg/telemetry"
 )
 
 const (
@@ -40,6 +41,7 @@ type runner struct {
 	// hurry cuts a wait before a retry short.
 	hurry   chan struct{}
 	records atomic.Int64
+	latency telemetry.Histogram
 	changed bus.Signal
 	// failed is the host's.
 	failed *bus.Signal

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 
 	"braid/pkg/api"
 )
@@ -16,14 +15,7 @@ type server struct {
 }
 
 func (s *server) ListUnits(ctx context.Context, request *api.ListUnitsRequest) (*api.ListUnitsResponse, error) {
-	runners := s.host.list(request.Pipeline)
-	units := make([]*api.UnitStatus, len(runners))
-	var asking sync.WaitGroup
-	for i, r := range runners {
-		asking.Go(func() { units[i] = r.status(ctx) })
-	}
-	asking.Wait()
-	return &api.ListUnitsResponse{Units: units}, nil
+	return &api.ListUnitsResponse{Units: s.host.Statuses(ctx, request.Pipeline)}, nil
 }
 
 func (s *server) Flush(ctx context.Context, request *api.FlushRequest) (*api.FlushResponse, error) {

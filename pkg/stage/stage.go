@@ -16,6 +16,7 @@ import (
 	"braid/pkg/problem"
 	"braid/pkg/service"
 	"braid/pkg/spec"
+	"braid/pkg/telemetry"
 )
 
 // Engine is a kind of stage.
@@ -77,6 +78,13 @@ func (t *Task) Healthy() { t.runner.setFault(nil) }
 
 // Count adds to the records written.
 func (t *Task) Count(n int) { t.runner.records.Add(int64(n)) }
+
+// Delivered says that a sink has stored a sampled change, which has the given traceparent.
+func (t *Task) Delivered(trace string) {
+	if age, known := telemetry.SinceCommit(trace); known {
+		t.runner.latency.Add(age)
+	}
+}
 
 // SetDeadLetters reports how many records this worker's share has parked.
 func (t *Task) SetDeadLetters(n int) { t.deadLetters.Store(int64(n)) }

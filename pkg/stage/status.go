@@ -3,6 +3,7 @@ package stage
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"braid/pkg/api"
@@ -22,6 +23,18 @@ func (m *meter) read(count int64) {
 		m.perSecond = float64(count-m.count) / now.Sub(m.at).Seconds()
 	}
 	m.at, m.count = now, count
+}
+
+// Statuses describes this replica's units of a pipeline, or of all for no name.
+func (h *Host) Statuses(ctx context.Context, pipeline string) []*api.UnitStatus {
+	runners := h.list(pipeline)
+	units := make([]*api.UnitStatus, len(runners))
+	var asking sync.WaitGroup
+	for i, r := range runners {
+		asking.Go(func() { units[i] = r.status(ctx) })
+	}
+	asking.Wait()
+	return units
 }
 
 func (r *runner) status(ctx context.Context) *api.UnitStatus {

@@ -1,8 +1,10 @@
-// Package telemetry traces single changes from capture to sink.
+// Package telemetry traces single changes from capture to sink, and shows a
+// service's metrics to Prometheus.
 //
 // Capture samples changes by rate, so a hand-typed UPDATE on a quiet system is
 // always traced and a backlog costs almost nothing. Later stages trace exactly
-// the records that carry a trace context.
+// the records that carry a trace context. Metrics are read when they are scraped,
+// and cost nothing in between.
 package telemetry
 
 import (
@@ -30,8 +32,9 @@ const (
 )
 
 var (
-	enabled atomic.Bool
-	changes = rate.NewLimiter(changesPerSecond, changesPerSecond)
+	// enabled says that spans are exported, and timing that metrics are served.
+	enabled, timing atomic.Bool
+	changes         = rate.NewLimiter(changesPerSecond, changesPerSecond)
 )
 
 // Start exports traces as the standard OTEL_* variables say, if they name an
@@ -41,48 +44,73 @@ func Start(ctx context.Context, service, instance string) (stop func(context.Con
 	if os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")+os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") == "" || os.Getenv("OTEL_SDK_DISABLED") == "true" {
 		return func(context.Context) error { return nil }, nil
 	}
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { slog.Warn("cannot export traces", "error", err) }))
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { slog.Warn("cannot export telemetry", "error", err) }))
 	exporter, err := otlptracegrpc.New(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("set up the trace exporter: %w", err)
 	}
+	identity, err := identify(ctx, service, instance)
+	if err != nil {
+		return nil, err
+	}
+	var options []sdktrace.BatchSpanProcessorOption
+	if os.Getenv("OTEL_BSP_SCHEDULE_DELAY") == "" {
+		options = append(options, sdktrace.WithBatchTimeout(time.Second/2))
+	}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter, options...), sdktrace.WithResource(identity), sdktrace.WithIDGenerator(ids{}))
+	otel.SetTracerProvider(provider)
+	enabled.Store(true)
+	return provider.Shutdown, nil
+}
+
+func identify(ctx context.Context, service, instance string) (*resource.Resource, error) {
 	identity, err := resource.New(ctx,
 		resource.WithAttributes(attribute.String("service.name", service), attribute.String("service.instance.id", instance)),
 		resource.WithFromEnv())
 	if err != nil {
 		return nil, fmt.Errorf("read OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
-	var options []sdktrace.BatchSpanProcessorOption
-	if os.Getenv("OTEL_BSP_SCHEDULE_DELAY") == "" {
-		options = append(options, sdktrace.WithBatchTimeout(time.Second/2))
-	}
-	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter, options...), sdktrace.WithResource(identity))
-	otel.SetTracerProvider(provider)
-	enabled.Store(true)
-	return provider.Shutdown, nil
+	return identity, nil
 }
 
 // Sample reports whether to start a trace for a change seen at the given time.
-func Sample(now time.Time) bool { return enabled.Load() && changes.AllowN(now, 1) }
+func Sample(now time.Time) bool { return (enabled.Load() || timing.Load()) && changes.AllowN(now, 1) }
 
 // Spans are the traced records of one batch, which end together. The zero value is ready.
 type Spans struct{ open []trace.Span }
 
+// BeginChange is Begin for a change that starts a trace. With tracing off, its traceparent serves SinceCommit alone.
+func (s *Spans) BeginChange(name string, committed, at time.Time, attributes ...string) string {
+	ctx := context.WithValue(context.Background(), committedKey{}, committed)
+	if enabled.Load() {
+		return s.begin(ctx, name, at, attributes)
+	}
+	traceID, spanID := ids{}.NewIDs(ctx)
+	return traceparentOf(trace.ContextWithSpanContext(ctx, trace.NewSpanContext(trace.SpanContextConfig{TraceID: traceID, SpanID: spanID})))
+}
+
 // Begin starts a span at the given time, under the traceparent of the record
-// that caused it, or in a new trace if that is empty. It returns the
-// traceparent for the records that follow from it. Attributes come in pairs of
-// name and value, and must hold no row values other than keys.
+// that caused it. It returns the traceparent for the records that follow from
+// it. Attributes come in pairs of name and value, and must hold no row values
+// other than keys.
 func (s *Spans) Begin(name, parent string, at time.Time, attributes ...string) string {
 	if !enabled.Load() {
 		return parent
 	}
-	carrier := propagation.MapCarrier{traceparent: parent}
-	ctx := propagation.TraceContext{}.Extract(context.Background(), carrier)
+	return s.begin(propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{traceparent: parent}), name, at, attributes)
+}
+
+func (s *Spans) begin(ctx context.Context, name string, at time.Time, attributes []string) string {
 	ctx, span := otel.Tracer("braid").Start(ctx, name, trace.WithTimestamp(at))
 	for i := 0; i+1 < len(attributes); i += 2 {
 		span.SetAttributes(attribute.String("braid."+attributes[i], attributes[i+1]))
 	}
 	s.open = append(s.open, span)
+	return traceparentOf(ctx)
+}
+
+func traceparentOf(ctx context.Context) string {
+	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, carrier)
 	return carrier[traceparent]
 }

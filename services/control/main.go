@@ -5,10 +5,8 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"os"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,6 +30,7 @@ func setUp(_ context.Context, s *service.Service) (service.Work, error) {
 		service.LogError("cannot remove the files of an earlier verification", err)
 	}
 	api.RegisterControlServiceServer(s.Server, c)
+	c.Observe()
 	proxy, err := listen(s, "BRAID_PROXY_LISTEN", "127.0.0.1:8082", restproxy.New(s.Cluster, s.Catalog, s.Registry), true)
 	if err != nil {
 		return nil, err
@@ -74,20 +73,5 @@ func listen(s *service.Service, variable, usual string, handler http.Handler, op
 	} else if err != nil {
 		return nil, err
 	}
-	server := &http.Server{
-		Handler: s.Security.Guard(handler), TLSConfig: s.Security.Server.Clone(),
-		ReadTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
-	}
-	return func(ctx context.Context) (err error) {
-		defer context.AfterFunc(ctx, func() { server.Close() })()
-		if server.TLSConfig != nil {
-			err = server.ServeTLS(listener, "", "")
-		} else {
-			err = server.Serve(listener)
-		}
-		if errors.Is(err, http.ErrServerClosed) {
-			return nil
-		}
-		return err
-	}, nil
+	return func(ctx context.Context) error { return s.Serve(ctx, listener, handler) }, nil
 }

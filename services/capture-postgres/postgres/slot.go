@@ -44,6 +44,16 @@ func (s *source) loadSlot(ctx context.Context, name string) (*slot, error) {
 	return found[0], nil
 }
 
+// retained returns the bytes of WAL that a source's slot holds.
+func retained(ctx context.Context, db capture.Source) (int64, error) {
+	s := db.(*source)
+	found, err := s.loadSlot(ctx, s.slotName())
+	if found == nil {
+		return 0, err
+	}
+	return found.Retained, nil
+}
+
 // takeSlot ends the slot's reader, and returns the slot as that left it. On a DBA's slot it ends only this source's own readers.
 func (s *source) takeSlot(ctx context.Context, name string) (*slot, error) {
 	for {

@@ -25,7 +25,7 @@ import (
 )
 
 // Driver opens PostgreSQL databases.
-var Driver = capture.Driver{Connector: "postgresql", Open: open}
+var Driver = capture.Driver{Connector: "postgresql", Open: open, Retained: retained}
 
 const (
 	connectTimeout = 10 * time.Second

@@ -292,11 +292,11 @@ func (s *stream) Reached(at, fence capture.Position) bool { return lsnOf(at) >= 
 
 // Retained implements capture.Stream. As it is called every few seconds, it also keeps the list of streamed transactions short.
 func (s *stream) Retained(ctx context.Context) (int64, error) {
-	found, err := s.source.loadSlot(ctx, s.source.slotName())
-	if found == nil {
+	bytes, err := retained(ctx, s.source)
+	if err != nil {
 		return 0, err
 	}
-	return found.Retained, s.source.forgetVisible(ctx)
+	return bytes, s.source.forgetVisible(ctx)
 }
 
 // Close implements capture.Stream.

@@ -17,6 +17,8 @@ import (
 // statusPatience is how long status waits for Kafka, or for a replica whose answer it needs.
 const statusPatience = 2 * time.Second
 
+const kafkaUnreachable = "kafka.unreachable"
+
 // The states of units and pipelines.
 const (
 	starting     = "STARTING"
@@ -43,7 +45,7 @@ func (c *Coordinator) GetStatus(ctx context.Context, request *api.GetStatusReque
 	defer cancel()
 	problems := c.Catalog.Unreadable()
 	if c.Catalog.Sync(kafka) != nil {
-		problems = append(problems, problem.New("kafka.unreachable", "control cannot read from Kafka at %s", c.Cluster.Brokers).
+		problems = append(problems, problem.New(kafkaUnreachable, "control cannot read from Kafka at %s", c.Cluster.Brokers).
 			WithFix("see that Kafka is running: pipelines go on by themselves once it is"))
 	}
 	definitions := slices.DeleteFunc(c.Catalog.Pipelines(), func(d *catalog.Definition) bool { return request.Name != "" && d.Name != request.Name })
