@@ -135,7 +135,12 @@ func fitDecimal(t *row.Type, v row.Value) (row.Value, bool) {
 		return v, true
 	}
 	want := max(t.Scale, 0)
-	if _, scale, small := v.Small(); !small || scale != want {
+	n, scale, small := v.Small()
+	// JSON often leaves out the zeros that end a fraction.
+	for ; small && scale < want && max(n, -n) < 1e17 && want <= mostScale; v = row.NewDecimal(n, scale) {
+		n, scale = n*10, scale+1
+	}
+	if !small || scale != want {
 		if want > mostScale {
 			return v, false
 		}

@@ -116,6 +116,9 @@ func (d *Decoder) jsonKey(dst row.Row, r *reading) (_ row.Row, err error) {
 	if r.image != nil && len(r.image.fields) == 1 && in.Next() != jx.Object {
 		bare = r.image.fields[0].node
 	} else if r.image != nil {
+		if key, ok := in.simpleRecord(dst, r.image); ok {
+			return key, nil
+		}
 		if dst, err = in.fields(dst, r.image); err != nil {
 			return dst, err
 		}
@@ -136,6 +139,9 @@ func (d *Decoder) jsonValue(e *Event, r *reading, whole bool) (shape *Shape, has
 			v, err := in.value(r.root)
 			e.After = append(e.After, v)
 			return shape, true, in.end(err)
+		}
+		if e.After, hasAfter = in.simpleRecord(e.After, r.image); hasAfter {
+			return shape, true, nil
 		}
 		shape, e.After, err = d.jsonRow(e.After, r)
 		return shape, true, in.end(err)

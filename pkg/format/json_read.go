@@ -31,6 +31,8 @@ const (
 // value it finds if that converts exactly.
 type jsonReader struct {
 	jx.Decoder
+	// data is all of the input.
+	data []byte
 	// foreign matches names in any case, and fits decimals to their declared scale.
 	foreign bool
 	// nestedJSON says that a json column holds any value as it is, not its text in a string.
@@ -45,7 +47,7 @@ type jsonReader struct {
 
 func (r *jsonReader) reset(data []byte) {
 	r.ResetBytes(data)
-	r.matches, r.members = r.matches[:0], r.members[:0]
+	r.data, r.matches, r.members = data, r.matches[:0], r.members[:0]
 }
 
 // object calls read with the name of each member, whose value read must consume.

@@ -13,6 +13,8 @@ import (
 type Projection struct {
 	steps   []step
 	convert conversion
+	// same says that each value stays in its place and its type.
+	same bool
 }
 
 type step struct {
@@ -42,7 +44,7 @@ func (e *MissingColumnError) Unwrap() error {
 // otherwise in any case. Its only error is a *MissingColumnError, beside which
 // the Projection is still usable and gives NULL for those columns.
 func Project(shape *Shape, want []row.Column) (*Projection, error) {
-	p := &Projection{steps: make([]step, len(want)), convert: convert}
+	p := &Projection{steps: make([]step, len(want)), convert: convert, same: true}
 	if shape.ksql {
 		p.convert = coerce
 	}
@@ -58,6 +60,7 @@ func Project(shape *Shape, want []row.Column) (*Projection, error) {
 		if p.steps[i] = stepFrom(shape.Columns, at, c); at < 0 {
 			missing = append(missing, c.Name)
 		}
+		p.same = p.same && p.steps[i] == step{at: i}
 	}
 	if missing != nil {
 		return p, &MissingColumnError{Columns: missing}
@@ -95,6 +98,9 @@ func projectKey(shape *Shape, want []row.Column) (*Projection, error) {
 // Apply appends the wanted values of src to dst, which must not overlap it. A
 // value that its wanted type does not hold exactly gives a *problem.Error.
 func (p *Projection) Apply(dst, src row.Row) (row.Row, error) {
+	if p.same {
+		return append(dst, src[:len(p.steps)]...), nil
+	}
 	for _, s := range p.steps {
 		var v row.Value
 		if s.at >= 0 {
