@@ -17,6 +17,10 @@ import (
 const (
 	// markerDelay is how long an offset that moved without records waits for some to share its transaction.
 	markerDelay = 10 * time.Millisecond
+	// busyBatch is the number of changes from which a batch shows that the input is busy.
+	busyBatch = 200
+	// lull is how long no partition must have had a record for the input to count as dry.
+	lull = 10 * time.Millisecond
 )
 
 // usualBatch suits a driver that names no size of its own.
@@ -84,16 +88,25 @@ func (l *lane) run(ctx context.Context) error {
 	}
 	close(l.retried)
 	var changes []*Change
+	var busy time.Time
 	for {
 		b := batch{limit: l.driver.batchSize(), changes: changes[:0]}
 		if !b.gather(ctx, l.chunks) {
 			return nil
 		}
+		if time.Since(busy) < b.limit.Linger && len(b.changes) >= busyBatch {
+			b.linger(ctx, l.chunks, &l.backlog)
+		}
 		if err := l.locked(func() error { return l.write(ctx, &b) }); err != nil {
 			return err
 		}
-		changes = b.changes
+		if changes = b.changes; len(changes) >= busyBatch {
+			busy = time.Now()
+		}
 		clear(changes)
+		for i := range b.chunks {
+			b.chunks[i].release()
+		}
 		l.backlog.bytes.Add(-int64(b.bytes))
 		l.backlog.drained.Notify()
 		if b.limit.Pause > 0 && len(changes) > 0 && !b.full() && bus.Sleep(ctx, b.limit.Pause) != nil {
@@ -105,6 +118,7 @@ func (l *lane) run(ctx context.Context) error {
 // batch is the chunks that go into one transaction.
 type batch struct {
 	limit   BatchSize
+	chunks  []chunk
 	changes []*Change
 	next    int64
 	bytes   int
@@ -114,20 +128,23 @@ type batch struct {
 
 func (b *batch) full() bool { return len(b.changes) >= b.limit.Changes || b.bytes >= b.limit.Bytes }
 
+func (b *batch) add(c chunk) {
+	if len(b.changes) == 0 {
+		b.received = c.received
+	}
+	for i := range c.changes {
+		b.changes = append(b.changes, &c.changes[i])
+	}
+	b.chunks, b.next, b.bytes = append(b.chunks, c), c.next, b.bytes+c.bytes
+}
+
 // gather waits for a chunk and takes those that are ready, so a batch grows only while the target is busy.
 func (b *batch) gather(ctx context.Context, chunks <-chan chunk) bool {
 	var patience <-chan time.Time
 	for len(b.changes) == 0 || len(chunks) > 0 && !b.full() {
 		select {
 		case c := <-chunks:
-			if len(b.changes) == 0 {
-				b.received = c.received
-			}
-			for i := range c.changes {
-				b.changes = append(b.changes, &c.changes[i])
-			}
-			b.next, b.bytes = c.next, b.bytes+c.bytes
-			if len(b.changes) == 0 && patience == nil {
+			if b.add(c); len(b.changes) == 0 && patience == nil {
 				patience = time.After(markerDelay)
 			}
 		case <-patience:
@@ -137,6 +154,25 @@ func (b *batch) gather(ctx context.Context, chunks <-chan chunk) bool {
 		}
 	}
 	return true
+}
+
+// linger lets a batch grow to half its limit, for as long as the reader brings records for any partition.
+func (b *batch) linger(ctx context.Context, chunks <-chan chunk, read *backlog) {
+	look := time.NewTicker(lull)
+	defer look.Stop()
+	for began, seen := time.Now(), read.chunks.Load(); 2*len(b.changes) < b.limit.Changes && 2*b.bytes < b.limit.Bytes; {
+		select {
+		case c := <-chunks:
+			b.add(c)
+		case <-look.C:
+			before := seen
+			if seen = read.chunks.Load(); seen == before || time.Since(began) >= b.limit.Linger {
+				return
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 func (l *lane) write(ctx context.Context, b *batch) error {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -33,12 +34,16 @@ const (
 // placeBytes is the length of an appended record's identity, less the topic's id that ends it.
 const placeBytes = 1 + 4 + 8
 
-var pollLimit = bus.Limit{Records: 1000, Bytes: 512 << 10}
+const pollRecords = 1000
+
+var pollLimit = bus.Limit{Records: pollRecords, Bytes: 512 << 10}
 
 // backlog counts the bytes between the reader and the target.
 type backlog struct {
 	bytes   atomic.Int64
 	drained bus.Signal
+	// chunks counts those that the lanes have been given.
+	chunks atomic.Int64
 }
 
 // chunk is one partition's part of what a poll returned.
@@ -48,6 +53,24 @@ type chunk struct {
 	next     int64
 	bytes    int
 	received time.Time
+}
+
+// fullChunks has cleared room for the changes of a whole poll, so that a load leaves less garbage.
+var fullChunks = sync.Pool{New: func() any { return new([pollRecords]Change) }}
+
+func newChanges(n int) []Change {
+	if n <= pollRecords/2 || n > pollRecords {
+		return make([]Change, 0, n)
+	}
+	return fullChunks.Get().(*[pollRecords]Change)[:0]
+}
+
+// release ends the life of a chunk's changes.
+func (c *chunk) release() {
+	if cap(c.changes) == pollRecords {
+		clear(c.changes)
+		fullChunks.Put((*[pollRecords]Change)(c.changes[:pollRecords]))
+	}
 }
 
 func (c *Change) size() int {
@@ -69,6 +92,8 @@ func (s *session) poll(ctx context.Context, position bus.Offsets, polls chan<- p
 	}
 	defer reader.Close()
 	backlogBytes := int64(backlogBatches * s.driver.batchSize().Bytes)
+	// polls has no buffer, so once a send returns, the slice of the one before is free.
+	var free, sent []bus.Record
 	for ctx.Err() == nil {
 		if err := s.backlog.drained.Until(ctx, func() bool { return s.backlog.bytes.Load() < backlogBytes }); err != nil {
 			return err
@@ -80,11 +105,13 @@ func (s *session) poll(ctx context.Context, position bus.Offsets, polls chan<- p
 			return err
 		}
 		if now := reader.Position(); position.Behind(now) > 0 {
-			position = now
+			position, free, sent = now, sent, append(free[:0], records...)
 			select {
-			case polls <- polled{slices.Clone(records), now, time.Now()}:
+			case polls <- polled{sent, now, time.Now()}:
 			case <-ctx.Done():
 			}
+		} else {
+			free, sent = nil, nil // a quiet sink holds no records
 		}
 	}
 	return nil
@@ -109,6 +136,7 @@ func (s *session) translate(ctx context.Context, position bus.Offsets, polls <-c
 			}
 			c.next, c.received = next, p.received
 			s.backlog.bytes.Add(int64(c.bytes))
+			s.backlog.chunks.Add(1)
 			select {
 			case s.lanes[partition.ID].chunks <- c:
 			case <-ctx.Done():
@@ -164,7 +192,7 @@ func (t *translator) chunk(ctx context.Context, records []bus.Record, partition 
 			n++
 		}
 	}
-	c.changes = make([]Change, 0, n)
+	c.changes = newChanges(n)
 	for i := range records {
 		if records[i].ID != partition {
 			continue

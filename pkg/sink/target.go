@@ -53,6 +53,8 @@ type BatchSize struct {
 	Changes, Bytes int
 	// Pause follows a batch that was not full, for a target that suffers from many small ones.
 	Pause time.Duration
+	// Linger is the longest that a batch under half full waits for more, while the input is busy and has not run dry.
+	Linger time.Duration
 }
 
 // Input is what a target is given.

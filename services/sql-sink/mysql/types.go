@@ -131,9 +131,7 @@ func describeInteger(c *table.Column, bits int, unsigned bool) {
 	case bits <= 32:
 		c.Type.Kind = row.Int32
 	}
-	c.Write = func(dst []byte, v row.Value) ([]byte, bool) {
-		return strconv.AppendInt(dst, v.Int(), 10), v.Int() >= least && v.Int() <= most
-	}
+	c.Least, c.Most = least, most
 }
 
 func bitsAsNumber(v row.Value) row.Value {

@@ -82,14 +82,14 @@ func describeType(c *table.Column, base baseType) {
 func describeScalar(c *table.Column, base baseType) (exact, safe bool) {
 	kind, known := kinds[base.name]
 	if !known || !base.builtIn {
-		c.Type, c.Write = row.Of(row.Text), writeText
+		c.Type, c.NoNUL = row.Of(row.Text), true
 		return base.enum, base.enum || base.name == "citext"
 	}
 	c.Type = row.Of(kind)
 	modified := base.modifier >= 0
 	switch {
 	case kind == row.Text:
-		if c.Write = writeText; base.name == "bpchar" {
+		if c.NoNUL = true; base.name == "bpchar" {
 			c.Type.Flavor = row.Char
 		}
 		if modified {
@@ -106,10 +106,6 @@ func describeScalar(c *table.Column, base baseType) (exact, safe bool) {
 		c.Type.Precision = base.modifier
 	}
 	return kind != row.JSON && (!c.Type.Distinguishable() || kind == row.TimestampTZ), base.name != "oid" && (kind != row.Interval || !modified)
-}
-
-func writeText(dst []byte, v row.Value) ([]byte, bool) {
-	return append(dst, v.Str()...), strings.IndexByte(v.Str(), 0) < 0
 }
 
 var numeric = row.Of(row.Decimal)

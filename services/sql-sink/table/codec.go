@@ -1,6 +1,7 @@
 package table
 
 import (
+	"strconv"
 	"strings"
 
 	"braid/pkg/problem"
@@ -44,9 +45,9 @@ func (c *codec) ID(dst []byte, key row.Row) []byte {
 func (c *codec) Compile(columns []row.Column) sink.Encode {
 	l := c.layout
 	c.target.meet(l, columns)
-	at := make([]int, len(l.sources))
+	at, direct := make([]int, len(l.sources)), make([]row.Kind, len(l.sources))
 	for i, name := range l.sources {
-		at[i] = row.Index(columns, name)
+		at[i], direct[i] = row.Index(columns, name), l.Columns[i].directKind()
 	}
 	return func(dst, id []byte, r row.Row) ([]byte, *problem.Error) {
 		start, next := len(dst), 0
@@ -62,9 +63,16 @@ func (c *codec) Compile(columns []row.Column) sink.Encode {
 			if at[i] >= 0 {
 				v, from = r[at[i]], &columns[at[i]].Type
 			}
-			var ok bool
-			if dst, ok = c.appendField(dst, i, from, v); !ok {
-				return dst, c.refusal(i, from, v)
+			switch k := v.Kind(); {
+			case k == direct[i] && k.IsInt() && l.Columns[i].holdsInt(v.Int()):
+				dst = strconv.AppendInt(dst, v.Int(), 10)
+			case k == direct[i] && k == row.Text && ordinary(v.Str()) && l.Columns[i].holdsLength(v.Str()):
+				dst = append(dst, v.Str()...)
+			default:
+				var ok bool
+				if dst, ok = c.appendField(dst, i, from, v); !ok {
+					return dst, c.refusal(i, from, v)
+				}
 			}
 		}
 		if size := len(dst) - start; size > l.table.MostRowBytes {

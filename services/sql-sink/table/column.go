@@ -25,6 +25,10 @@ type Column struct {
 	DefaultNeeds *problem.Error
 	// MostChars and MostBytes bound text and bytes, unless they are 0.
 	MostChars, MostBytes int
+	// NoNUL says that text cannot hold that character.
+	NoNUL bool
+	// Least and Most bound an integer more closely than Type does, unless Most is 0.
+	Least, Most int64
 	// Element describes the items of an array.
 	Element *Column
 
@@ -146,8 +150,9 @@ func asJSON(t *row.Type, v row.Value) []byte {
 func (c *Column) fits(v row.Value) bool {
 	switch v.Kind() {
 	case row.Text, row.Bytes:
-		s := v.Str()
-		return (c.MostBytes == 0 || len(s) <= c.MostBytes) && (c.MostChars == 0 || len(s) <= c.MostChars || utf8.RuneCountInString(s) <= c.MostChars)
+		return c.holdsLength(v.Str()) && (!c.NoNUL || strings.IndexByte(v.Str(), 0) < 0)
+	case row.Int16, row.Int32, row.Int64:
+		return c.holdsInt(v.Int())
 	case row.Time, row.TimeTZ:
 		return c.HoldsNanos(v.Int())
 	case row.Timestamp, row.TimestampTZ:
@@ -155,6 +160,20 @@ func (c *Column) fits(v row.Value) bool {
 		return c.HoldsNanos(int64(nanos))
 	}
 	return true
+}
+
+func (c *Column) holdsLength(s string) bool {
+	return (c.MostBytes == 0 || len(s) <= c.MostBytes) && (c.MostChars == 0 || len(s) <= c.MostChars || utf8.RuneCountInString(s) <= c.MostChars)
+}
+
+func (c *Column) holdsInt(n int64) bool { return c.Most == 0 || n >= c.Least && n <= c.Most }
+
+// directKind is the kind of the integers or the text that the column writes just as they are, or else Null.
+func (c *Column) directKind() row.Kind {
+	if k := c.Type.Kind; c.Adapt == nil && c.Write == nil && (k.IsInt() || k == row.Text && c.Type.Flavor != row.Char) {
+		return k
+	}
+	return row.Null
 }
 
 // HoldsNanos reports whether the column has digits enough for a fraction of a second.

@@ -21,6 +21,22 @@ var (
 	escapes = [256]byte{'\\': '\\', '\'': '\'', '\t': 't', '\n': 'n', '\r': 'r'}
 )
 
+// unusual has the bytes that are escaped, and NUL, which not every column holds.
+var unusual = func() [256]byte {
+	set := escapes
+	set[0] = 1
+	return set
+}()
+
+// ordinary reports whether text has no unusual byte.
+func ordinary(text string) bool {
+	var found byte
+	for i := range len(text) {
+		found |= unusual[text[i]]
+	}
+	return found == 0
+}
+
 // escapeFrom escapes the end of b in place.
 func escapeFrom(b []byte, start int) []byte {
 	more := 0

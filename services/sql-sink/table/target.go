@@ -24,7 +24,7 @@ const answerWithin = time.Minute
 func Driver(kind string, open func(url string) (Dialect, error)) sink.Driver {
 	return sink.Driver{
 		Kind: kind, Noun: "table", Rows: "rows", Flat: true, Widens: true,
-		Batch: sink.BatchSize{Changes: 16_000, Bytes: 6 << 20},
+		Batch: sink.BatchSize{Changes: 16_000, Bytes: 6 << 20, Linger: 80 * time.Millisecond},
 		Open: func(url string, s spec.Sink, in sink.Input) (sink.Target, error) {
 			name, err := parseName(s.Table)
 			if err != nil {

@@ -6,19 +6,13 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
-	"braid/pkg/bus"
 	"braid/pkg/sink"
 )
 
 const (
 	// leastBulk is the smallest batch for which the database's loader saves more than it costs.
 	leastBulk = 100
-	// Batches of busyBatch rows that follow within linger of each other are a load. Its transactions are cheap from cheapBatch rows or cheapBytes.
-	busyBatch, cheapBatch = 200, 10_000
-	cheapBytes            = 1 << 20
-	linger                = 80 * time.Millisecond
 	// sampleSize is how many of a batch's keys are looked up to guess whether all are new.
 	sampleSize = 24
 	// waryBatches is how many batches follow a wrong guess before the next guess.
@@ -38,8 +32,6 @@ type writer struct {
 	// faster than merging, and a wrong guess only aborts the transaction.
 	fresh bool
 	wary  int
-	// busy is when the last batch of at least busyBatch rows was stored.
-	busy time.Time
 }
 
 func (w *writer) Close() {
@@ -91,16 +83,6 @@ func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 	if w.outgrown.Load() {
 		return nil, sink.ErrFenced
 	}
-	if len(changes) >= busyBatch {
-		defer func() {
-			if len(rejects) == 0 {
-				w.busy = time.Now()
-			}
-		}()
-		if err := bus.Sleep(ctx, w.breather(changes)); err != nil {
-			return nil, err
-		}
-	}
 	deletes, puts := sink.With(changes, sink.Delete), sink.With(changes, sink.Put)
 	attempt := func(write func(context.Context) error) error {
 		return w.fenced(ctx, &next, func(ctx context.Context) error {
@@ -142,18 +124,6 @@ func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 		return rejects, w.explain("write rows", w.unaltered(ctx, w.conn))
 	}
 	return nil, w.failed(ctx, "write rows", &next, err)
-}
-
-// breather is how long a busy writer holds a batch back, so that the next one grows.
-func (w *writer) breather(changes []*sink.Change) time.Duration {
-	if time.Since(w.busy) > linger {
-		return 0
-	}
-	size := 0
-	for _, c := range changes {
-		size += len(c.Row)
-	}
-	return time.Duration(float64(linger) * max(0, 1-max(float64(len(changes))/cheapBatch, float64(size)/cheapBytes)))
 }
 
 func idsOf(changes []*sink.Change) [][]byte {
