@@ -73,12 +73,12 @@ func newWorld(t *testing.T) *world {
 	for _, of := range debeziums {
 		w.startDebezium(t, worker, of)
 	}
-	w.Wait(w.Name)
 	for _, of := range debeziums {
 		for table, count := range tables {
 			w.await(t, w.topic(of, table), count.snapshot)
 		}
 	}
+	w.Wait(w.Name) // Debezium's slots are there by now, so it always has this fence to pass over
 	for statement := range strings.Lines(readFile(t, "testdata/changes.sql")) {
 		w.db.Exec(statement)
 	}
