@@ -1,6 +1,6 @@
 // Package jsonhttp serves HTTP APIs in Confluent's manner.
 //
-// Invariant: every answer is JSON, and every refusal is {"error_code", "message"}.
+// Invariant: every answer but a Text is JSON, and every refusal is {"error_code", "message"}.
 // Handlers do no authentication: whoever mounts one adds that.
 package jsonhttp
 
@@ -45,6 +45,9 @@ type Typed struct {
 	Status    int
 	Header    http.Header
 }
+
+// Text is an answer that is sent as it is.
+type Text string
 
 // Handler returns the API's handler. A path may end in a slash.
 func (a API) Handler() http.Handler {
@@ -109,7 +112,9 @@ func (a API) send(w http.ResponseWriter, status int, reply any) {
 		return
 	}
 	body, err := json.Marshal(typed.Body)
-	if err != nil {
+	if text, plain := typed.Body.(Text); plain {
+		body = []byte(text)
+	} else if err != nil {
 		a.refuse(w, err)
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"braid/pkg/registry"
+	"braid/services/control/jsonhttp"
 )
 
 type object = map[string]any
@@ -71,7 +72,11 @@ func bare(c call) call {
 		if err != nil {
 			return nil, err
 		}
-		return json.RawMessage(reply.(schemaReply).Schema), nil
+		schema := reply.(schemaReply)
+		if schema.Type == registry.ProtobufType {
+			return jsonhttp.Text(schema.Schema), nil
+		}
+		return json.RawMessage(schema.Schema), nil
 	}
 }
 
