@@ -105,6 +105,9 @@ func (s *schemas) keep(name []byte, r *reading) {
 
 // NewDecoder returns a reader of the topic.
 func NewDecoder(t Topic, r Registry) *Decoder {
+	if t.HoldsDocuments() {
+		t.Schema.Columns = documentValue
+	}
 	return &Decoder{
 		topic: t, registry: r,
 		keys: schemas{part: keyPart}, value: schemas{part: valuePart},
@@ -242,7 +245,10 @@ func (d *Decoder) read(ctx context.Context, e *Event, value []byte, whole bool) 
 			e.After, err = readNative(e.After, t.Schema.Columns, value)
 		}
 	default:
-		if !t.KSQL {
+		if t.Value == Text && t.HoldsDocuments() {
+			e.After = append(e.After, row.NewString(row.Text, row.Borrow(value)))
+			break
+		} else if !t.KSQL {
 			return nil, t.unsupported(valuePart)
 		}
 		if r, e.After, err = d.readKSQL(ctx, &d.value, e.After, value); err != nil {

@@ -57,6 +57,7 @@ type Encoder struct {
 	fillers    row.Row
 	scratch    row.Row
 	change     change
+	text       []byte
 }
 
 // NewEncoder registers the topic's schemas and returns its writer.
@@ -156,6 +157,8 @@ func (e *Encoder) newSide(ctx context.Context, r Registry, p part, columns []row
 	}
 	if t.KSQL {
 		return t.ksqlSide(ctx, r, p)
+	} else if p == valuePart && t.HoldsDocuments() {
+		return t.documentSide(ctx, r)
 	}
 	spelling := speller{spelling: spelling{upperUUID: t.Origin.Connector == sqlServer, padded: t.Origin.Connector == postgres && p == valuePart}}
 	root := func(wide bool) *node {
@@ -227,7 +230,7 @@ func (e *Encoder) Key(dst []byte, key row.Row) ([]byte, error) {
 
 // Row appends a row. On a topic with an envelope it appends an event that creates the row.
 func (e *Encoder) Row(dst []byte, r row.Row) ([]byte, error) {
-	if e.topic.Envelope {
+	if e.topic.Envelope || e.topic.HoldsDocuments() {
 		return e.Event(dst, &Event{Op: Create, After: r})
 	}
 	return e.write(dst, &e.value, r, nil)
@@ -238,6 +241,8 @@ func (e *Encoder) Row(dst []byte, r row.Row) ([]byte, error) {
 // has NULL in a NOT NULL column, a format with schemas gets that type's zero.
 func (e *Encoder) Event(dst []byte, event *Event) ([]byte, error) {
 	switch {
+	case e.topic.HoldsDocuments():
+		return e.document(dst, event)
 	case event.Op == Delete && !e.topic.Envelope:
 		return nil, nil
 	case !e.topic.Envelope:

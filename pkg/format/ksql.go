@@ -53,8 +53,11 @@ func (t *Topic) delimiter(p part) string {
 	return cmp.Or(t.Options.ValueDelimiter, ",")
 }
 
-// bare reports whether a KSQL topic's keys or values are one column with nothing around it.
+// bare reports whether a KSQL topic's keys or values, or the values that hold documents, are one column with nothing around it.
 func (t *Topic) bare(p part) bool {
+	if t.HoldsDocuments() {
+		return p == valuePart
+	}
 	e := t.encoding(p)
 	return t.KSQL && len(t.columns(p)) == 1 && e != Protobuf && e != BareProtobuf && (p == keyPart || e == Plain || t.Options.BareValue)
 }

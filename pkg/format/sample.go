@@ -47,7 +47,7 @@ func (t *Topic) LearnKey(key []byte) bool {
 
 // schemaOf returns the schema that some JSON carries, or that its members suggest, or else nil.
 func (t *Topic) schemaOf(p part, data []byte) *node {
-	d := NewDecoder(Topic{Name: t.Name, Foreign: true}, nil)
+	d := NewDecoder(Topic{Name: t.Name, Foreign: true, Extended: t.Extended}, nil)
 	if t.encoding(p) == JSONSchema {
 		schema, _, err := d.unwrap(&d.value, data)
 		if err != nil {
@@ -74,6 +74,9 @@ func (d *Decoder) loosely(s *schemas, data []byte) (*reading, error) {
 	err := in.object(func(name []byte) error {
 		d.outline = append(binary.AppendUvarint(d.outline, uint64(len(name))), name...)
 		kind, err := in.kindOfNext()
+		if d.topic.Extended {
+			kind = row.JSON
+		}
 		d.outline = append(d.outline, byte(kind))
 		return err
 	})

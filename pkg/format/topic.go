@@ -16,7 +16,7 @@ const (
 	// Plain is a one-column key as Kafka's own serializers write it: UTF-8
 	// text, or a big-endian integer or double.
 	Plain Encoding = "plain"
-	// Text is a one-column key as its text, even if it is a number.
+	// Text is a one-column key as its text, even if it is a number, or the value of a topic that holds documents.
 	Text Encoding = "text"
 	// Native is the row package's encoding, for topics that only Braid reads.
 	Native Encoding = "native"
@@ -45,6 +45,9 @@ type Topic struct {
 	BareKey bool `json:"bare_key,omitempty"`
 	// Loose says that each JSON value has the columns of its own members, whatever Schema has.
 	Loose bool `json:"loose,omitempty"`
+	// Extended says that such a value, and a JSON key, is MongoDB's Extended JSON, so that every member is json.
+	Extended bool     `json:"extended,omitempty"`
+	Document Document `json:"document,omitzero"`
 	// Origin names the captured table, for the envelope's source block.
 	Origin Origin `json:"origin,omitzero"`
 	// KSQL says that records are as ksqlDB writes and reads them: a key of one column is

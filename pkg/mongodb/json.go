@@ -13,6 +13,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"braid/pkg/format"
 	"braid/pkg/row"
 )
 
@@ -25,28 +26,31 @@ const (
 
 // AppendJSON adds a value as relaxed Extended JSON. It reports false for
 // one that is malformed, or has a name or string that is not UTF-8.
-func AppendJSON(dst []byte, v Value) ([]byte, bool) {
-	out, ok := appendJSON(dst, v, 0)
+func AppendJSON(dst []byte, v Value) ([]byte, bool) { return AppendStyledJSON(dst, v, "") }
+
+// AppendStyledJSON is AppendJSON in a chosen style.
+func AppendStyledJSON(dst []byte, v Value, style format.JSONStyle) ([]byte, bool) {
+	out, ok := appendJSON(dst, v, style, 0)
 	return out, ok && utf8.Valid(out[len(dst):])
 }
 
-func appendJSON(dst []byte, v Value, depth int) (_ []byte, ok bool) {
+func appendJSON(dst []byte, v Value, style format.JSONStyle, depth int) (_ []byte, ok bool) {
 	switch v.Type {
 	case bson.TypeEmbeddedDocument, bson.TypeArray:
-		return appendMembers(dst, v, depth+1)
+		return appendMembers(dst, v, style, depth+1)
 	case bson.TypeCodeWithScope:
 		size := sizeOf(bson.TypeString, v.Data[4:])
 		if size < 0 || 4+size+5 > len(v.Data) {
 			return dst, false
 		}
 		dst = row.AppendJSONString(append(dst, `{"$code":`...), Value{bson.TypeString, v.Data[4 : 4+size]}.Str())
-		dst, ok = appendMembers(append(dst, `,"$scope":`...), Document(v.Data[4+size:]), depth+1)
+		dst, ok = appendMembers(append(dst, `,"$scope":`...), Document(v.Data[4+size:]), style, depth+1)
 		return append(dst, '}'), ok
 	}
-	return appendScalar(dst, v), true
+	return appendStyled(dst, v, style), true
 }
 
-func appendMembers(dst []byte, v Value, depth int) (_ []byte, ok bool) {
+func appendMembers(dst []byte, v Value, style format.JSONStyle, depth int) (_ []byte, ok bool) {
 	brackets := "{}"
 	if v.Type == bson.TypeArray {
 		brackets = "[]"
@@ -60,7 +64,7 @@ func appendMembers(dst []byte, v Value, depth int) (_ []byte, ok bool) {
 		if v.Type != bson.TypeArray {
 			dst = append(row.AppendJSONString(dst, m.Name), ':')
 		}
-		if dst, ok = appendJSON(dst, m.Value, depth); !ok {
+		if dst, ok = appendJSON(dst, m.Value, style, depth); !ok {
 			return dst, false
 		}
 	}

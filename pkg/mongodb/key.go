@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"braid/pkg/format"
 	"braid/pkg/row"
 )
 
@@ -21,11 +22,15 @@ const rawKey = "{bson "
 type Keys struct {
 	// StringsFirst leaves a string of digits as it is, and writes a whole number as {"$numberLong":"7"}.
 	StringsFirst bool
+	// Style, if set, makes the text a document of JSON, {"_id":...}, as MongoDB's connector does.
+	Style format.JSONStyle
 }
 
 // Append adds an _id's text. Whole numbers of different types are one _id, and have one text.
 func (k Keys) Append(dst []byte, id Value) []byte {
 	switch n, whole := id.Whole(); {
+	case k.Style != "":
+		return k.appendKeyDocument(dst, id)
 	case id.Type == bson.TypeObjectID:
 		return hex.AppendEncode(dst, id.Data)
 	case id.Type == bson.TypeString && k.bare(id.Str()) && utf8.ValidString(id.Str()):
@@ -69,6 +74,8 @@ func wholeNumber(text string) (int64, bool) {
 // ParseKey is the inverse of Append. Text that Append never writes is taken as a string.
 func (k Keys) ParseKey(text string) Value {
 	switch n, number := wholeNumber(text); {
+	case k.Style != "":
+		return k.parseKeyDocument(text)
 	case k.bare(text):
 	case number:
 		return Long(n)

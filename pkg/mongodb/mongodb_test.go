@@ -6,6 +6,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"braid/pkg/format"
 )
 
 // FuzzDocument wants any bytes to give valid JSON or none, and each member, as an _id, a key that leads back to it.
@@ -30,7 +32,7 @@ func FuzzDocument(f *testing.F) {
 			t.Fatalf("%x gives %s", data, text)
 		}
 		for m := Document(data).Members(); m.Next(); {
-			for _, keys := range []Keys{{}, {StringsFirst: true}} {
+			for _, keys := range []Keys{{}, {StringsFirst: true}, {Style: format.LegacyJSON}, {Style: format.SimpleJSON}} {
 				text := string(keys.Append(nil, m.Value))
 				back := keys.ParseKey(text)
 				if again := string(keys.Append(nil, back)); again != text && (m.Type == bson.TypeString || m.Type == bson.TypeObjectID || bson.Raw(data).Validate() == nil) {
@@ -42,6 +44,25 @@ func FuzzDocument(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestStyles(t *testing.T) {
+	const canonical = `{"i":{"$numberInt":"1"},"l":[{"$numberLong":"2"}],"f":{"$numberDouble":"3.0"},"d":{"$date":{"$numberLong":"1500"}},` +
+		`"n":{"$numberDecimal":"1.50"},"o":{"$oid":"65e07a400000000000000001"},"b":{"$binary":{"base64":"AQI=","subType":"80"}}}`
+	var document bson.Raw
+	if err := bson.UnmarshalExtJSON([]byte(canonical), true, &document); err != nil {
+		t.Fatal(err)
+	}
+	for style, want := range map[format.JSONStyle]string{
+		format.CanonicalJSON: canonical,
+		format.LegacyJSON: `{"i":1,"l":[{"$numberLong":"2"}],"f":3.0,"d":{"$date":1500},` +
+			`"n":{"$numberDecimal":"1.50"},"o":{"$oid":"65e07a400000000000000001"},"b":{"$binary":"AQI=","$type":"80"}}`,
+		format.SimpleJSON: `{"i":1,"l":[2],"f":3.0,"d":"1970-01-01T00:00:01.5Z","n":"1.50","o":"65e07a400000000000000001","b":"AQI="}`,
+	} {
+		if got, _ := AppendStyledJSON(nil, Document(document), style); string(got) != want {
+			t.Errorf("%s: got %s", style, got)
+		}
+	}
 }
 
 func TestServerCheck(t *testing.T) {

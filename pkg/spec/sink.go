@@ -43,6 +43,8 @@ type Sharing struct {
 	KeepDeleted bool `json:"keep_deleted,omitempty"`
 	// NestedID makes a document's _id a subdocument, even for a key of one column.
 	NestedID bool `json:"nested_id,omitempty"`
+	// Extended reads json as MongoDB's Extended JSON.
+	Extended bool `json:"extended,omitempty"`
 }
 
 // Input returns a topic with the key that the sink goes by.

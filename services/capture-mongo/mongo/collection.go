@@ -38,7 +38,7 @@ type collection struct {
 
 func newCollection(t spec.Table) (*collection, error) {
 	c := &collection{
-		name: capture.NameOf(t), appendOnly: t.Topic.Stream, keyAt: -1, keys: mongodb.Keys{StringsFirst: t.Declared},
+		name: capture.NameOf(t), appendOnly: t.Topic.Stream, keyAt: -1, keys: mongodb.Keys{StringsFirst: t.Declared, Style: t.Topic.Document.Style},
 		tops: map[string]int{},
 	}
 	c.step.Store(firstStep)
@@ -130,6 +130,10 @@ func (c *collection) fill(m *maker, r row.Row, document mongodb.Value) (bad *pro
 			r[i], fits = c.key(m, v)
 		case len(f.Path) == 0 && f.Type.Kind == row.Bytes:
 			r[i] = row.NewString(row.Bytes, m.keep(row.Borrow(v.Data)))
+		case len(f.Path) == 0 && c.keys.Style != "":
+			var text []byte
+			text, fits = mongodb.AppendStyledJSON(m.text, v, c.keys.Style)
+			r[i] = row.NewString(row.JSON, m.take(text))
 		case fits:
 			r[i], fits = m.convert(&f.Type, v)
 		}

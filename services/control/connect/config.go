@@ -110,9 +110,9 @@ const secretWords = `password|passwd|pwd|passphrase|secret|token|credential`
 
 var (
 	secretName = regexp.MustCompile(`(?i)` + secretWords + `|jaas|user\.info|\.salt\.|(?:api|access|private|keystore)[._]?key`)
-	// ofTransform is a setting that holds no password, whatever its transform is called.
-	ofTransform = regexp.MustCompile(`^transforms\..*\.(?:type|fields?|regex|replacement)$`)
-	reference   = regexp.MustCompile(`^\$\{(?:env:)?(BRAID_SECRET_\w+)\}$`)
+	// ofData is a setting that holds no password, whatever its transform or topic is called and however like a URL it looks.
+	ofData    = regexp.MustCompile(`^(?:transforms\..*\.(?:type|fields?|regex|replacement)|topic\.override\..*\.(?:database|collection)|pipeline|output\.schema\.(?:key|value))$`)
+	reference = regexp.MustCompile(`^\$\{(?:env:)?(BRAID_SECRET_\w+)\}$`)
 	// The options of SQL Server's JDBC URL end at a semicolon outside braces, and those of the others at an ampersand.
 	secretProperty  = regexp.MustCompile(`(?i)(;[^;=]*(?:` + secretWords + `)[^;=]*=\s*)(\{(?:\}\}|[^}])*\}?[^;]*|[^;]*)`)
 	secretParameter = regexp.MustCompile(`(?i)([?&][^&=]*(?:` + secretWords + `)[^&=]*=)([^&]*)`)
@@ -123,7 +123,7 @@ func (c Config) Masked() Config {
 	masked := make(Config, len(c))
 	for name, value := range c {
 		switch trimmed := strings.TrimSpace(value); {
-		case trimmed == "" || reference.MatchString(trimmed) || ofTransform.MatchString(name):
+		case trimmed == "" || reference.MatchString(trimmed) || ofData.MatchString(name):
 		case secretName.MatchString(name):
 			value = Stars
 		case strings.HasPrefix(trimmed, "jdbc:sqlserver://"):

@@ -10,6 +10,8 @@ import (
 
 	"github.com/cockroachdb/datadriven"
 
+	"braid/pkg/problem"
+	"braid/pkg/spec"
 	"braid/services/control/connect"
 	"braid/services/control/pipefile"
 )
@@ -19,6 +21,7 @@ import (
 //	base       is added to those that follow
 //	worker     sets the worker's
 //	translate  shows the problems, or else the pipeline file and the notes; with table=TOPIC, also that topic's table
+//	serve      shows the problems, or else what control stores; with topics=(A,B), the sinks that a pattern gives for those
 //	hide       shows the file without its passwords
 //	mask       shows the settings as they are stored
 func TestCases(t *testing.T) {
@@ -44,19 +47,47 @@ func TestCases(t *testing.T) {
 				whole := connect.Config{}
 				maps.Copy(whole, base)
 				maps.Copy(whole, config)
-				translate(t, &out, d, whole, worker)
+				if d.Cmd == "serve" {
+					serve(t, &out, d, whole)
+				} else {
+					translate(t, &out, d, whole, worker)
+				}
 			}
 			return out.String()
 		})
 	})
 }
 
+func refused(out *strings.Builder, problems problem.List) bool {
+	for _, p := range problems {
+		fmt.Fprintf(out, "%s: %s\n  %s\n", p.Place, p.What, p.Fix)
+	}
+	return len(problems) > 0
+}
+
+func serve(t *testing.T, out *strings.Builder, d *datadriven.TestData, config connect.Config) {
+	translation, problems := connect.TranslateServed(config, nil)
+	if refused(out, problems) {
+		return
+	}
+	file, problems := translation.Parse("key")
+	if len(problems) > 0 {
+		t.Fatal(problems)
+	}
+	if arg, asked := d.Arg("topics"); asked {
+		file = connect.Expand(*file, connect.Matching(file, "own.", arg.Vals), []spec.Sink{{Name: "running", From: arg.Vals[0]}})
+	}
+	for _, s := range file.Sources {
+		fmt.Fprintf(out, "key %s, value %s, %+v\n", s.Formats.Key, s.Formats.Value, s.Tables[0].Document)
+	}
+	for _, s := range file.Sinks {
+		fmt.Fprintf(out, "%s: %s to %s, extended %t\n", s.Name.Value, s.From.Value, s.Table+s.Collection, s.Extended)
+	}
+}
+
 func translate(t *testing.T, out *strings.Builder, d *datadriven.TestData, config, worker connect.Config) {
 	translation, problems := connect.Translate(config, worker)
-	if len(problems) > 0 {
-		for _, p := range problems {
-			fmt.Fprintf(out, "%s: %s\n  %s\n", p.Place, p.What, p.Fix)
-		}
+	if refused(out, problems) {
 		return
 	}
 	if d.Cmd == "hide" {
@@ -120,7 +151,7 @@ func FuzzTranslate(f *testing.F) {
 	f.Fuzz(func(_ *testing.T, text string) {
 		if config, err := connect.ReadConfig([]byte(text)); err == nil {
 			config.Masked()
-			if translation, problems := connect.Translate(config, nil); len(problems) == 0 {
+			if translation, problems := connect.TranslateServed(config, nil); len(problems) == 0 {
 				translation.Parse("key") //nolint:errcheck // only a panic is a fault
 				translation.Table("a.b.c")
 			}

@@ -34,6 +34,11 @@ func (t *Translation) Parse(key secret.Key) (*pipefile.File, problem.List) {
 	for i, p := range problems {
 		problems[i] = p.At(problem.Place{})
 	}
+	if len(problems) == 0 {
+		for _, set := range t.finish {
+			set(file)
+		}
+	}
 	return file, problems
 }
 

@@ -22,6 +22,7 @@ var (
 	jdbcSourceRules = []rule{
 		zoneRule,
 		{names: "query query.suffix", fix: "list its tables in table.whitelist, and write the query as a view"},
+		{names: "table.include.list table.exclude.list", fix: "name the tables in table.whitelist or table.blacklist"},
 		{names: "numeric.mapping", values: "none", fix: castInView},
 		{names: "numeric.precision.mapping", values: "false", fix: castInView},
 		{names: "timestamp.granularity", values: "connect_logical", fix: castInView},
@@ -37,12 +38,17 @@ var (
 	}
 )
 
+var unquoted = strings.NewReplacer(`"`, "", "`", "", "[", "", "]", "")
+
 func (t *translator) jdbcSource() {
 	a := t.jdbcAddress()
 	mode := t.choice("mode", "bulk", "incrementing", "timestamp", "timestamp+incrementing")
 	prefix := t.get("topic.prefix")
 	if prefix != "" && !validTopic.MatchString(prefix) {
 		t.report("topic.prefix", "topic.prefix cannot start a topic's name", "use A-Z, a-z, 0-9, dots, _ and -")
+	}
+	if catalog := t.get("catalog.pattern"); catalog != "" && catalog != cmp.Or(a.options["database"], a.path) {
+		t.unsupported("catalog.pattern", "leave it out, and name the database in connection.url")
 	}
 	schema := ".*"
 	if like := t.get("schema.pattern"); a.kind == spec.MySQL {
@@ -53,7 +59,7 @@ func (t *translator) jdbcSource() {
 	naming := sourceNaming{Naming: pipefile.Naming{Topic: prefix + "{table}"}}
 	names := func(setting string, listed bool) (patterns []string) {
 		for _, name := range t.list(setting) {
-			parts := append([]string{""}, strings.Split(name, ".")...)
+			parts := append([]string{""}, strings.Split(unquoted.Replace(name), ".")...)
 			in, table := parts[len(parts)-2], parts[len(parts)-1]
 			patterns = append(patterns, cmp.Or(regexp.QuoteMeta(in), schema)+`\.`+regexp.QuoteMeta(table))
 			if in == "" && a.kind == spec.MySQL {
@@ -120,9 +126,9 @@ func (t *translator) jdbcSink() {
 			t.note("%s=false has no effect: a table or column that is missing is made", name)
 		}
 	}
-	table := cmp.Or(t.get("table.name.format"), "${topic}")
+	table := cmp.Or(t.get("table.name.format"), anyTopic)
 	t.refuse(jdbcSinkRules)
 	t.addSinks(a.kind, a.String(), settings, func(_, routed string) yaml.MapSlice {
-		return entry("table", strings.ReplaceAll(table, "${topic}", routed))
+		return entry("table", strings.ReplaceAll(table, anyTopic, routed))
 	})
 }

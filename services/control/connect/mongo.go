@@ -16,14 +16,18 @@ import (
 	"braid/services/control/pipefile"
 )
 
-const idField = "_id"
+const (
+	idField       = "_id"
+	documentsOnly = "publish.full.document.only"
+	keyOutput     = "output.format.key"
+	valueOutput   = "output.format.value"
+)
 
 var (
 	mongoSourceRules = []rule{
 		{names: "collation copy.existing.pipeline startup.mode.copy.existing.pipeline", values: "[] {}", fix: "leave it out, and filter the documents in pipeline"},
 		{names: "copy.existing.namespace.regex startup.mode.copy.existing.namespace.regex", fix: "leave it out: every collection that is watched is copied"},
 		{names: "topic.mapper", values: "DefaultTopicMapper"},
-		{names: "output.schema.infer.value", values: "false", fix: "give the fields in output.schema.value"},
 		mongoTLSRule,
 	}
 	mongoSinkRules = []rule{
@@ -53,29 +57,74 @@ func (t *translator) mongoURL() string {
 
 func (t *translator) mongoSource() {
 	url, database, collection := t.mongoURL(), t.get("database"), t.get("collection")
-	if !t.flag("publish.full.document.only") {
-		t.report("publish.full.document.only", "topics of MongoDB's own change events are not supported", "set publish.full.document.only=true")
-	}
 	t.get("publish.full.document.only.tombstone.on.delete")
 	if copies := t.flag("copy.existing"); t.choice("startup.mode", "latest", "copy_existing") == "latest" && !copies {
 		t.note("the documents that exist are copied first, as with startup.mode=copy_existing")
 	}
-	if s := &t.shape; len(s.keyFields) > 0 && !slices.Equal(s.keyFields, []string{idField}) {
-		t.unsupported(s.keyFieldsBy, "leave it out: the key is a document's _id, which is all that a delete tells of it")
-	} else if t.choice("output.format.key", "json", "schema") == "json" && simpleName(cmp.Or(t.get("key.converter"), t.worker["key.converter"])) == "StringConverter" {
-		s.keyField, s.keyFieldBy = idField, "key.converter"
-	}
-	t.note("a record's key is its document's _id as text, which its value has too; a deleted document leaves a tombstone")
 	stages, insertsOnly := t.mongoPipeline()
 	table := entry("match", []string{cmp.Or(regexp.QuoteMeta(database), `[^.]*`) + `\.` + cmp.Or(regexp.QuoteMeta(collection), ".*")},
-		"append_only", insertsOnly, "pipeline", stages, "columns", t.mongoColumns())
+		"append_only", insertsOnly, "pipeline", stages)
+	var settings yaml.MapSlice
+	if events := !t.flag(documentsOnly); t.choice(valueOutput, "json", "schema") == "json" {
+		settings = t.mongoText(events, stages != "")
+	} else {
+		settings, table = t.mongoRecords(events), append(table, entry("columns", t.mongoColumns())...)
+	}
 	naming := sourceNaming{Naming: t.mongoNaming(database, collection)}
 	if database != "" && collection != "" {
 		naming.literals = [][2]string{{database, collection}}
 	}
-	settings := t.sourceFormats(true, false)
 	t.refuse(mongoSourceRules)
 	t.addSource(t.Name, spec.Mongo, url, naming, settings, table)
+}
+
+// mongoRecords returns the settings of topics whose values have a schema.
+func (t *translator) mongoRecords(events bool) yaml.MapSlice {
+	if events {
+		t.report(documentsOnly, "change events with a schema are not supported", "set "+documentsOnly+"=true, or "+valueOutput+"=json")
+	}
+	if s := &t.shape; len(s.keyFields) > 0 && !slices.Equal(s.keyFields, []string{idField}) {
+		t.unsupported(s.keyFieldsBy, "leave it out: the key is a document's _id, which is all that a delete tells of it")
+	} else if t.choice(keyOutput, "json", "schema") == "json" && simpleName(cmp.Or(t.get("key.converter"), t.worker["key.converter"])) == "StringConverter" {
+		s.keyField, s.keyFieldBy = idField, "key.converter"
+	}
+	t.note("a record's key is its document's _id as text, which its value has too; a deleted document leaves a tombstone")
+	t.refuse([]rule{{names: "output.schema.infer.value", values: "false", fix: "give the fields in output.schema.value"}})
+	return t.sourceFormats(true, false)
+}
+
+var jsonFormatters = map[string]format.JSONStyle{"DefaultJson": format.LegacyJSON, "ExtendedJson": format.CanonicalJSON, "SimplifiedJson": format.SimpleJSON}
+
+// mongoText returns the settings of topics whose keys and values are strings of JSON.
+func (t *translator) mongoText(events, reshapes bool) yaml.MapSlice {
+	const formatter = "output.json.formatter"
+	style := jsonFormatters[cmp.Or(simpleName(t.get(formatter)), "DefaultJson")]
+	if style == "" {
+		t.unsupported(formatter, "use the connector's DefaultJson, ExtendedJson or SimplifiedJson")
+	}
+	t.choice(keyOutput, "json")
+	if by := cmp.Or(t.shape.keyFieldsBy, t.shape.keyFieldBy); by != "" {
+		t.unsupported(by, "leave it out: a string has no fields")
+	}
+	used := map[string]converter{}
+	for _, part := range []string{"key", "value"} {
+		if used[part] = t.converter(part); used[part].format == format.Plain {
+			t.unsupported(part+".converter", "it is a string: use StringConverter, JsonConverter or AvroConverter")
+		}
+	}
+	if events {
+		if reshapes {
+			t.report("pipeline", "a pipeline over change events may only test operationType", "set "+documentsOnly+"=true")
+		}
+		t.refuse([]rule{{names: "change.stream.full.document.before.change", values: "off"}, {names: "change.stream.show.expanded.events", values: "false"}})
+		t.note("an event has operationType, ns, documentKey and fullDocument; an update is told as a replace, and a tombstone follows a delete")
+	} else {
+		t.note("a deleted document leaves a tombstone")
+	}
+	t.beyondFile(valueOutput, "set it to schema, with "+documentsOnly+"=true and the fields in output.schema.value", func(f *pipefile.File) {
+		f.Sources[0].Formats.Value, f.Sources[0].Tables[0].Document = used["value"].format, format.Document{Style: style, Events: events}
+	})
+	return entry("key_format", string(used["key"].format), "bare_key", used["key"].kind == row.Null, "envelope", new(false))
 }
 
 // mongoNaming follows the connector's DefaultTopicMapper.
@@ -126,10 +175,6 @@ var avroTypes = map[string]string{
 // mongoColumns declares the fields of output.schema.value.
 func (t *translator) mongoColumns() (columns yaml.MapSlice) {
 	const setting = "output.schema.value"
-	if format := strings.ToLower(t.get("output.format.value")); format != "schema" {
-		t.report("output.format.value", "values that are a document's JSON text or BSON are not supported", "set output.format.value=schema, and give the fields in "+setting)
-		return nil
-	}
 	var schema struct {
 		Fields []struct {
 			Name          string
@@ -177,7 +222,19 @@ func (t *translator) mongoSink() {
 		}
 		return c
 	}
-	key, value := document(t.converter("key")), document(t.converter("value"))
+	key, value := document(t.converter("key")), t.converter("value")
+	if value.kind == row.Text && t.served {
+		t.finish = append(t.finish, func(f *pipefile.File) {
+			for i := range f.Sinks {
+				f.Sinks[i].Extended = true
+			}
+		})
+	} else if value.kind == row.Text {
+		t.note(`a pipeline file reads the values as plain JSON, in which {"$oid": ...} is no ObjectId; a connector reads Extended JSON`)
+	}
+	if value = document(value); value.format == format.JSON && t.shape.afterBy != "" {
+		t.unsupported(t.shape.afterBy, "use AvroConverter, or JsonConverter and its schemas, or take the row out in the source")
+	}
 	if value.kind != row.Null {
 		t.unsupported("value.converter", "a value is a document: use AvroConverter, JsonConverter or StringConverter")
 	}
@@ -234,6 +291,7 @@ func (t *translator) documentID(key converter, events, deletes bool) yaml.MapSli
 	case strategy == "PartialValueStrategy":
 		return entry("key", projected("value"), "nested_id", true)
 	case strategy == "BsonOidStrategy":
+		t.refuse([]rule{{names: setting + ".overwrite.existing", values: "false", fix: "leave it out, and drop any _id in a view"}})
 		t.note("a document with no _id of its own has its record's place for one, and not an ObjectId, so that no record is written twice")
 	default:
 		t.unsupported(setting, "use BsonOidStrategy, or one that takes the _id from the key or the value")

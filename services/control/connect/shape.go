@@ -25,8 +25,8 @@ type shape struct {
 	keyField  string
 	routes    []pipefile.Route
 	key       converter
-	// The settings that gave keyFields and keyField.
-	keyFieldsBy, keyFieldBy string
+	// The settings that gave keyFields and keyField, and that took after out of a value.
+	keyFieldsBy, keyFieldBy, afterBy string
 }
 
 // converter is a format. kind is that of the one value which it holds, or Null if it holds records.
@@ -79,7 +79,7 @@ var (
 	javaGroup = regexp.MustCompile(`(?s)\\.|\$\d`)
 
 	unwrapRules = []rule{
-		{names: "add.fields add.headers route.by.field drop.fields.*", values: "false", fix: "leave it out, or keep the whole change event"},
+		{names: "add.fields add.source.fields add.headers route.by.field drop.fields.*", values: "false", fix: "leave it out, or keep the whole change event"},
 		{names: "drop.tombstones", values: "false", fix: "leave it out: a delete is then one tombstone"},
 		{names: "delete.handling.mode", values: "none", fix: "leave it out: a delete is then one tombstone"},
 		{names: "delete.tombstone.handling.mode", values: "tombstone delete-to-tombstone"},
@@ -97,8 +97,9 @@ func (t *translator) readTransforms() {
 		case "ExtractNewRecordState", "UnwrapFromEnvelope":
 			t.unwrap(prefix)
 		case "ExtractField$Value":
-			if t.shape.unwrapped = true; t.required(prefix+"field") != "after" {
-				t.unsupported(prefix+"field", "take only after out of a value; select other fields in a view")
+			t.shape.unwrapped, t.shape.afterBy = true, prefix+"field"
+			if t.required(prefix+"field") != "after" || t.Type == Source && !strings.HasPrefix(t.Class, "io.debezium.") {
+				t.unsupported(prefix+"field", "take only after out of one of Debezium's events; select other fields in a view")
 			}
 		case "ExtractField$Key":
 			if t.shape.keyField != "" {

@@ -75,6 +75,8 @@ type Translation struct {
 	shape shape
 	// namings has how each of Sources names its topics, and the tables that it is known to have.
 	namings []sourceNaming
+	// finish adds to the parsed file what its text cannot say.
+	finish []func(*pipefile.File)
 }
 
 type sourceNaming struct {
@@ -90,12 +92,23 @@ type translator struct {
 	config, worker Config
 	read           map[string]bool
 	problems       problem.List
+	// served says that the result is run as a connector, and never written as a pipeline file.
+	served bool
 }
 
 // Translate makes a pipeline of a connector. worker, which may be nil, has the converters for one that names none.
 // A problem's Place.File is the name of the setting at fault.
 func Translate(config, worker Config) (*Translation, problem.List) {
-	t := &translator{Translation: &Translation{Partitions: 1}, config: config, worker: worker, read: map[string]bool{}}
+	return translate(config, worker, false)
+}
+
+// TranslateServed is Translate for a connector that control runs, which can do more than a file can say. Only Parse has all of it.
+func TranslateServed(config, worker Config) (*Translation, problem.List) {
+	return translate(config, worker, true)
+}
+
+func translate(config, worker Config, served bool) (*Translation, problem.List) {
+	t := &translator{Translation: &Translation{Partitions: 1}, config: config, worker: worker, read: map[string]bool{}, served: served}
 	t.Name = PipelineName(t.required("name"))
 	class := t.required("connector.class")
 	var known bool
@@ -122,6 +135,10 @@ func Translate(config, worker Config) (*Translation, problem.List) {
 
 var frameworkRules = []rule{
 	{names: "topic.creation.groups", fix: "leave it out: a connector's topics all have topic.creation.default.partitions"},
+	{names: "consumer.override.auto.offset.reset", values: "earliest", fix: "leave it out, or give the sink a new topic: it starts at the oldest record"},
+	{names: "*.override.bootstrap.servers", fix: "leave it out: all topics are in Braid's own cluster"},
+	{names: "producer.override.partitioner.class", values: "DefaultPartitioner", fix: "leave it out: a key's partition is that of Java's default"},
+	{names: "producer.override.partitioner.ignore.keys", values: "false"},
 }
 
 func (t *translator) readPartitions() {
@@ -199,25 +216,29 @@ var validTopic = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
 
 // addSinks adds a shared sink for each of the connector's topics. target is given a topic's own name, and its routed one.
 func (t *translator) addSinks(kind, url string, settings yaml.MapSlice, target func(topic, routed string) yaml.MapSlice) {
-	if t.get("topics.regex") != "" {
-		t.unsupported("topics.regex", "list the topics in topics")
+	add := func(name, topic, routed string) {
+		to := append(entry("url", url), target(topic, routed)...)
+		t.Sinks = append(t.Sinks, yaml.MapItem{Key: name, Value: append(entry("from", topic, kind, to, "shared", true), settings...)})
+	}
+	const regex = "topics.regex"
+	if written := t.get(regex); written != "" {
+		if t.get("topics") != "" {
+			t.report(regex, "topics and topics.regex are both set", "keep one of them")
+		}
+		match := t.pattern(regex, written)
+		t.beyondFile(regex, "list the topics in topics", func(f *pipefile.File) { f.Sinks[0].Match, f.Sinks[0].Routes = match, t.shape.routes })
+		add("matched", anyTopic, anyTopic)
 		return
 	}
 	t.required("topics")
-	seen, taken := map[string]bool{}, map[string]bool{}
+	seen, names := map[string]bool{}, sinkNames{}
 	for _, topic := range t.list("topics") {
 		if !validTopic.MatchString(topic) {
 			t.report("topics", fmt.Sprintf("%.80q is not a topic's name", topic), "list names of A-Z, a-z, 0-9, dots, _ and -, with commas between")
 		}
-		if seen[topic] {
-			continue
+		if !seen[topic] {
+			seen[topic] = true
+			add(names.add(topic), topic, pipefile.Naming{Routes: t.shape.routes}.Route(topic))
 		}
-		name := PipelineName(topic)
-		if taken[strings.ToLower(name)] {
-			name = hashedName(topic)
-		}
-		seen[topic], taken[strings.ToLower(name)] = true, true
-		to := append(entry("url", url), target(topic, pipefile.Naming{Routes: t.shape.routes}.Route(topic))...)
-		t.Sinks = append(t.Sinks, yaml.MapItem{Key: name, Value: append(entry("from", topic, kind, to, "shared", true), settings...)})
 	}
 }

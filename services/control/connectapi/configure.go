@@ -137,7 +137,7 @@ func warnings(notes []string) http.Header {
 
 // translate returns the file of a connector. was is the one that it replaces, or nil.
 func (s *server) translate(config connect.Config, was *connector) (*connect.Translation, *pipefile.File, problem.List) {
-	translation, problems := connect.Translate(config, s.worker)
+	translation, problems := connect.TranslateServed(config, s.worker)
 	if len(problems) > 0 {
 		return translation, nil, problems
 	}

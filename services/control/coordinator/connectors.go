@@ -79,7 +79,7 @@ func (c *Coordinator) CheckConnector(ctx context.Context, change ConnectorChange
 }
 
 func (c *Coordinator) proposeConnector(ctx context.Context, change ConnectorChange) (*proposal, error) {
-	p, err := c.proposeFile(ctx, change.File, nil)
+	p, err := c.proposeMatched(ctx, change.File)
 	if err != nil {
 		return nil, err
 	}
@@ -162,12 +162,12 @@ func (c *Coordinator) followConnector(ctx context.Context, name string, test fun
 	return err
 }
 
-// findNewTables has each source connector take in the tables that have come to match its patterns.
+// findNewTables has each connector take in the tables or topics that have come to match its patterns.
 func (c *Coordinator) findNewTables(ctx context.Context) error {
 	var errs []error
 	for _, d := range c.Catalog.Pipelines() {
 		record, err := transition.Read(d)
-		if err != nil || !IsConnector(record) || len(record.File.Sources) == 0 {
+		if err != nil || !IsConnector(record) || len(record.File.Sources) == 0 && !c.hasNewTopics(ctx, record) {
 			continue
 		}
 		errs = append(errs, c.followAlone(ctx, d.Name))

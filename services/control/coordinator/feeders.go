@@ -46,6 +46,9 @@ func (c *Coordinator) feeders(order []string, name string, seen map[string]bool)
 	for _, sink := range record.File.Sinks {
 		read = append(read, sink.From.Value)
 	}
+	for _, sink := range record.Pipeline.Sinks { // which a pattern may have found
+		read = append(read, sink.From)
+	}
 	for _, v := range record.Pipeline.Views {
 		for _, t := range v.Reads {
 			read = append(read, t.Name)

@@ -10,6 +10,12 @@ type Sharing struct {
 	// Formats and RecordKey describe a topic that no source lists. Only a plain key's column has a Type.
 	Formats   Formats  `json:"formats,omitzero"`
 	RecordKey []Column `json:"record_key,omitempty"`
+
+	// Only a connector sets the rest. Extended says that the records are MongoDB's Extended JSON.
+	Extended bool `json:"extended,omitempty"`
+	// Match makes the sink stand for one on each topic that matches it, and Routes rename that topic for its target.
+	Match  string  `json:"match,omitempty"`
+	Routes []Route `json:"routes,omitempty"`
 }
 
 func (s *settings) sharing() Sharing {

@@ -3,6 +3,7 @@ package pipefile
 import (
 	"regexp"
 
+	"braid/pkg/format"
 	"braid/pkg/secret"
 	"braid/pkg/spec"
 )
@@ -37,6 +38,8 @@ type Table struct {
 	Formats    Formats  `json:"formats,omitzero"`
 	// Pipeline is a collection's aggregation stages, as JSON.
 	Pipeline Text `json:"pipeline,omitzero"`
+	// Document is set only by a connector.
+	Document format.Document `json:"document,omitzero"`
 	// Selection is set for an entry that stands for all the tables which it matches. Its Name is then its first pattern.
 	Selection
 }

@@ -20,7 +20,7 @@ const (
 // shapeCollection gives a MongoDB collection its columns, and reports whether it could.
 func (s *resolution) shapeCollection(t *table) bool {
 	before := len(s.Problems)
-	t.Topic.Origin.Database = t.Schema
+	t.Topic.Origin.Database, t.Topic.Document = t.Schema, t.listed.Document
 	t.Documents = spec.Documents{Declared: len(t.listed.Columns) > 0, Pipeline: t.listed.Pipeline.Value}
 	key, keyAt := spec.Field{Name: idField, Type: row.Of(row.Text), Path: []string{idField}}, t.at
 	named := slices.ContainsFunc(t.listed.Columns, func(c pipefile.Column) bool { return c.Name.Value == idField })

@@ -34,6 +34,12 @@ func (s *resolution) shapeShared(ctx context.Context, t *table) (err error) {
 		return err
 	}
 	topic.Key, topic.Value = cmp.Or(sink.Formats.Key, format.Avro), cmp.Or(sink.Formats.Value, format.Avro)
+	// A reader that took its records for plain JSON goes on so, or its documents would get other _ids.
+	was, known := s.previousTopic(t.Name)
+	topic.Extended = sink.Extended && (!known || was.Extended || was.Value != topic.Value)
+	if err := s.checkDocuments(topic); err != nil {
+		return err
+	}
 	keyed := sink.Mode == pipefile.Upsert && len(sink.Key) == 0
 	if topic.Value == format.Avro {
 		topic.Topic, err = format.Infer(ctx, topic.Topic, s.World)
@@ -56,13 +62,25 @@ func (s *resolution) shapeShared(ctx context.Context, t *table) (err error) {
 	return nameRecordKey(topic, sink.RecordKey)
 }
 
+// checkDocuments refuses a reader that would take each of a MongoDB connector's strings for a row of one column.
+func (s *resolution) checkDocuments(t *spec.Topic) error {
+	if s.Written == nil {
+		return nil
+	}
+	if written, _ := s.Written(t.Name); written.HoldsDocuments() && (written.Value != format.Text || t.Value != format.JSON) {
+		return problem.New("topic.strings", "the values of topic %s are strings of JSON, and not rows", t.Name).
+			WithFix("use StringConverter in its source and in a MongoDB sink, or output.format.value=schema in its source")
+	}
+	return nil
+}
+
 // sample learns the columns of a topic's JSON values, and its key if asked, from its records. It adds to what was learnt before.
 func (s *resolution) sample(ctx context.Context, t *spec.Topic, learnsKey bool) error {
 	learnsValue := t.Value != format.Avro
 	if !learnsKey && !learnsValue {
 		return nil
 	}
-	if was, found := s.previousTopic(t.Name); found && was.Key == t.Key && was.Value == t.Value {
+	if was, found := s.previousTopic(t.Name); found && was.Key == t.Key && was.Value == t.Value && was.Extended == t.Extended {
 		if learnsValue {
 			t.Schema.Columns, t.Envelope = slices.Clone(was.Schema.Columns), was.Envelope
 		}
@@ -116,7 +134,7 @@ func nameRecordKey(t *spec.Topic, declared []pipefile.Column) error {
 
 // share gives a shared sink its key.
 func (s *resolution) share(sink *spec.Sink, written pipefile.Sink, from spec.Topic) {
-	sink.Sharing = spec.Sharing{Shared: true, KeepDeleted: written.KeepDeleted, NestedID: written.NestedID}
+	sink.Sharing = spec.Sharing{Shared: true, KeepDeleted: written.KeepDeleted, NestedID: written.NestedID, Extended: from.Extended}
 	names, columns := written.Key, from.Schema.Columns
 	if sink.Kind == spec.Mongo && len(names) == 0 && written.Mode == "" && !from.Keyed() && row.Index(columns, idField) >= 0 {
 		names = []pipefile.Text{{Value: idField}}

@@ -213,7 +213,7 @@ func (c *comparison) remake(title string, was, now spec.Topic) bool {
 	switch {
 	case !resolve.SameKey(was, now):
 		why = fmt.Sprintf("its key changes from %s to %s", resolve.KeyText(was), resolve.KeyText(now))
-	case was.Key != now.Key || was.Value != now.Value || was.Envelope != now.Envelope || was.BareKey != now.BareKey:
+	case was.Key != now.Key || was.Value != now.Value || was.Envelope != now.Envelope || was.BareKey != now.BareKey || was.Document != now.Document:
 		why = "its format changes"
 	default:
 		return false

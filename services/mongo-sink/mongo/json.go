@@ -34,6 +34,8 @@ type jsonWriter struct {
 	names [][]byte
 	// surrogates says that the text may have an escape that is half of a character.
 	surrogates bool
+	// extended reads the text as Extended JSON.
+	extended bool
 }
 
 func appendJSONText(dst []byte, text string) []byte {
@@ -50,7 +52,7 @@ func (w *jsonWriter) append(dst []byte, text string, depth int) ([]byte, bsoncor
 	whole := err == nil && errors.Is(w.decoder.Skip(), io.EOF)
 	out := w.out
 	if w.out = nil; len(w.text) > 1<<20 {
-		*w = jsonWriter{}
+		*w = jsonWriter{extended: w.extended}
 	}
 	if !whole {
 		return appendJSONText(dst, text), bsoncore.TypeEmbeddedDocument
@@ -77,6 +79,8 @@ func (w *jsonWriter) value(depth int) (bsoncore.Type, error) {
 		return w.number()
 	case next == jx.Array && depth < maxDepth:
 		return bsoncore.TypeArray, w.array(depth + 1)
+	case next == jx.Object && w.extended && w.marked():
+		return w.typed()
 	case next == jx.Object && depth < maxDepth:
 		return bsoncore.TypeEmbeddedDocument, w.object(depth + 1)
 	}
@@ -101,6 +105,11 @@ func (w *jsonWriter) number() (t bsoncore.Type, err error) {
 		} else if err == nil {
 			w.out = bsoncore.AppendInt64(w.out, n)
 			return bsoncore.TypeInt64, nil
+		}
+	} else if w.extended {
+		if f, is := extendedDouble(text); is {
+			w.out = bsoncore.AppendDouble(w.out, f)
+			return bsoncore.TypeDouble, nil
 		}
 	}
 	high, low, ok := jsonDecimal(text)

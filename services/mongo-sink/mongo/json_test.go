@@ -42,6 +42,22 @@ func FuzzJSON(f *testing.F) {
 	})
 }
 
+func TestExtendedJSON(t *testing.T) {
+	for text, want := range map[string]string{
+		`[1,2147483648,1.0,1e2,-0.0]`:       `[{"$numberInt":"1"},{"$numberLong":"2147483648"},{"$numberDouble":"1.0"},{"$numberDouble":"100.0"},{"$numberDouble":"-0.0"}]`,
+		`[0.123456789012345678,1e-400]`:     `[{"$numberDecimal":"0.123456789012345678"},{"$numberDecimal":"1E-400"}]`,
+		`{"a": { "$date": 5 }, "b": {}}`:    `{"a": {"$date":{"$numberLong":"5"}},"b": {}}`,
+		`{"$ref":"people","$id":"someone"}`: `{"$ref": "people","$id": "someone"}`,
+		`{"$oid":1}`:                        `{"_braid_json": "{\"$oid\":1}"}`,
+	} {
+		w := jsonWriter{extended: true}
+		data, kind := w.append(nil, text, 1)
+		if got := (bson.RawValue{Type: bson.Type(kind), Value: data}).String(); got != want {
+			t.Errorf("%s became %s", text, got)
+		}
+	}
+}
+
 func same(got bson.RawValue, want any) bool {
 	switch want := want.(type) {
 	case nil:

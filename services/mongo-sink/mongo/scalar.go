@@ -87,19 +87,21 @@ func decimal128(v row.Value) (high, low uint64, ok bool) {
 // ID appends the _id element: the key's one value, or a document of its several.
 func (c *codec) ID(dst []byte, key row.Row) []byte {
 	if len(key) == 1 && !c.nestedID {
-		return appendKeyElement(dst, "_id", &c.key[0].Type, key[0])
+		return c.keyElement(dst, "_id", &c.key[0].Type, key[0])
 	}
 	start, dst := bsoncore.AppendDocumentElementStart(dst, "_id")
 	for i, v := range key {
-		dst = appendKeyElement(dst, c.key[i].Name, &c.key[i].Type, v)
+		dst = c.keyElement(dst, c.key[i].Name, &c.key[i].Type, v)
 	}
 	return endDocument(dst, start)
 }
 
-func appendKeyElement(dst []byte, name string, t *row.Type, v row.Value) []byte {
+func (c *codec) keyElement(dst []byte, name string, t *row.Type, v row.Value) []byte {
 	write := appendScalar
 	if ambiguous(t, v) {
 		write = appendText
+	} else if c.json.extended && v.Kind() == row.JSON {
+		write = func(dst []byte, v row.Value) ([]byte, bsoncore.Type) { return c.json.append(dst, v.Str(), 2) }
 	}
 	head := len(dst)
 	dst, written := write(bsoncore.AppendHeader(dst, 0, name), v)

@@ -76,7 +76,7 @@ func (t *target) NewCodec(key []row.Column) sink.Codec {
 	if t.sink.Verbatim {
 		return verbatim{}
 	}
-	return &codec{key: key, dropFine: t.sink.DropSubMilliseconds, nestedID: t.sink.NestedID}
+	return &codec{key: key, dropFine: t.sink.DropSubMilliseconds, nestedID: t.sink.NestedID, json: jsonWriter{extended: t.sink.Extended}}
 }
 
 // ask bounds some requests in time, and explains their error.
