@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,12 +30,14 @@ type connectUser struct {
 func TestConnect(t *testing.T) {
 	t.Parallel()
 	root := filepath.Join(t.TempDir(), "files")
-	d := harness.Deploy(t, harness.Env("BRAID_FILE_ROOT="+root), harness.Only(
+	worker := filepath.Join(t.TempDir(), "connect-standalone.properties")
+	require.NoError(t, os.WriteFile(worker, []byte(connectWorker), 0o600))
+	d := harness.Deploy(t, harness.Env("BRAID_FILE_ROOT="+root, "BRAID_CONNECT_WORKER_FILE="+worker), harness.Only(
 		stack.Control, stack.CapturePostgres, stack.CaptureMongo, stack.CaptureMySQL, stack.Joiner, stack.SQLSink, stack.MongoSink, stack.FileSink))
 	for name, test := range map[string]func(connectUser){
 		"quotes": connectQuotes, "visits": connectVisits, "logs": connectLogs,
 		"calls": connectCalls, "mistakes": connectMistakes, "copy": connectCopy, "documents": connectDocuments,
-		"token": connectToken,
+		"token": connectToken, "movies": connectMovies, "events": connectEvents, "mirror": connectMirror,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

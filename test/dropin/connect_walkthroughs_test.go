@@ -1,6 +1,8 @@
 package dropin
 
 import (
+	"cmp"
+	"database/sql"
 	"encoding/json"
 	"fmt"
 	"net/url"
@@ -13,7 +15,6 @@ import (
 
 	"braid/pkg/mysqldb"
 	"braid/test/harness"
-	"braid/test/stack"
 	"braid/test/starrockssim"
 )
 
@@ -83,6 +84,46 @@ func connectQuotes(u connectUser) {
 	require.Equal(u, []string{"(second,2.5,1651475252,1651475252)", "(unique_string_hash,3,1651475252,1651475252)"}, rows())
 }
 
+// connectWorker is a standalone worker's file, of which only the converters matter.
+const connectWorker = `bootstrap.servers=localhost:9092
+key.converter=org.apache.kafka.connect.json.JsonConverter
+value.converter=org.apache.kafka.connect.json.JsonConverter
+key.converter.schemas.enable=true
+value.converter.schemas.enable=true
+offset.storage.file.filename=/tmp/connect.offsets
+offset.flush.interval.ms=10000
+plugin.path=/usr/local/share/java,/usr/local/share/kafka/plugins,/opt/connectors,
+`
+
+// visitsTable has ´ for each backtick.
+const visitsTable = `CREATE TABLE ´visits´ (
+´userid´ int NULL COMMENT "",
+´time´ varchar(20) NULL COMMENT "",
+´_time´ DATETIME REPLACE NULL COMMENT "",
+´remote_user´ varchar(50) REPLACE NULL COMMENT "",
+´ip´ varchar(50) REPLACE NULL COMMENT "",
+´request´ varchar(50) REPLACE NULL COMMENT "",
+´status´ varchar(50) REPLACE NULL COMMENT "",
+´bytes´ int SUM NULL COMMENT "",
+´referrer´ varchar(50) REPLACE NULL COMMENT "",
+´agent´ varchar(200) REPLACE NULL COMMENT ""
+) ENGINE=OLAP
+AGGREGATE KEY(´userid´, ´time´ )
+DISTRIBUTED BY HASH(´userid´) BUCKETS 1
+PROPERTIES (
+"replication_num" = "1",
+"in_memory" = "false",
+"storage_format" = "DEFAULT"
+)`
+
+const visit = `{ "schema": { "type": "struct", "fields": [ { "type": "string", "optional": true, "field": "ip" }, { "type": "int16", "optional": false, "field": ` +
+	`"userid" }, { "type": "string", "optional": false, "field": "time" }, { "type": "int64", "optional": true, "name": ` +
+	`"org.apache.kafka.connect.data.Timestamp", "version": 1, "field": "_time" }, { "type": "string", "optional": true, "field": "request" }, { "type": ` +
+	`"string", "optional": true, "field": "status" }, { "type": "int16", "optional": true, "field": "bytes" }, { "type": "string", "optional": true, ` +
+	`"field": "referrer" }, { "type": "string", "optional": true, "field": "agent" } ], "optional": false, "name": "somerecord" }, "payload": { "ip": ` +
+	`"122.152.45.245", "userid": 9, "time": "5631", "_time": 5631, "request": "GET /site/user_status.html HTTP/1.1", "status": "407", "bytes": "278", ` +
+	`"referrer": "-", "agent": "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)" } }`
+
 // connectVisits appends JSON with its schema to an aggregate table, through a MySQL URL that leads to StarRocks.
 func connectVisits(u connectUser) {
 	sim, err := starrockssim.Start("127.0.0.1:0", "127.0.0.1:0", "adminuser")
@@ -95,12 +136,7 @@ func connectVisits(u connectUser) {
 	db, err := mysqldb.Open(u.Context(), login)
 	require.NoError(u, err)
 	defer db.Close()
-	example := func(name string) string {
-		text, err := os.ReadFile(filepath.Join(stack.Root(), "examples", "visits", name))
-		require.NoError(u, err)
-		return string(text)
-	}
-	_, err = db.Exec(example("visits.sql"))
+	_, err = db.Exec(strings.ReplaceAll(visitsTable, "´", "`"))
 	require.NoError(u, err)
 	config := u.config(`key.converter=org.apache.kafka.connect.json.JsonConverter
 		value.converter=org.apache.kafka.connect.json.JsonConverter
@@ -110,23 +146,57 @@ func connectVisits(u connectUser) {
 		topics=%[7]s
 		table.name.format=visits
 		insert.mode=insert`, append(u.login(sim.URL()), address.RawQuery, u.name)...)
-	u.d.Servers.MakeTopic(u.name, 1, "delete")
 	u.create(u.name, config)
-	visit, _, _ := strings.Cut(example("visits.jsonl"), "\n")
-	expect := func(want string) {
+	u.d.Servers.MakeTopic(u.name, 1, "delete")
+	expect := func(bytes string) {
 		u.Helper()
 		u.d.Servers.Produce(u.name, "", visit)
 		u.wait(u.name)
-		var user, at, bytes string
-		require.NoError(u, db.QueryRow("SELECT userid, _time, bytes FROM visits").Scan(&user, &at, &bytes))
-		require.Equal(u, want, user+" "+at+" "+bytes)
+		var columns [10]sql.NullString
+		var into []any
+		for i := range columns {
+			into = append(into, &columns[i])
+		}
+		require.NoError(u, db.QueryRow("select * from visits").Scan(into...))
+		var got []string
+		for _, c := range columns {
+			got = append(got, cmp.Or(c.String, "NULL"))
+		}
+		require.Equal(u, []string{
+			"9", "5631", "1970-01-01 00:00:05.631000", "NULL", "122.152.45.245", "GET /site/user_status.html HTTP/1.1", "407", bytes, "-",
+			"Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)",
+		}, got)
 	}
-	expect("9 1970-01-01 00:00:05.631000 278")
+	expect("278")
 
 	// A connector that is made again goes on where it was, or the sum would be wrong.
 	u.call(204, "DELETE", "/connectors/"+u.name, nil)
 	u.create(u.name, config)
-	expect("9 1970-01-01 00:00:05.631000 556")
+	expect("556")
+}
+
+// connectMovies has the JDBC source follow a MySQL table by its incrementing id.
+func connectMovies(u connectUser) {
+	db := harness.MySQL(u.T)
+	db.Exec(`CREATE TABLE movies (id int AUTO_INCREMENT PRIMARY KEY, title varchar(100), release_year int); CREATE TABLE actors (id int PRIMARY KEY);
+		INSERT INTO movies (title, release_year) VALUES ('Metropolis', 1927)`)
+	u.call(201, "POST", "/connectors", fmt.Sprintf(`{"name": %[6]q, "config": {
+		"connector.class": "io.confluent.connect.jdbc.JdbcSourceConnector",
+		"connection.url": "jdbc:mysql://%[1]s:%[2]s/%[5]s?user=%[3]s&password=%[4]s",
+		"table.whitelist": "movies", "mode": "incrementing", "incrementing.column.name": "id", "validate.non.null": "false",
+		"topic.prefix": "%[6]sconnect-"}}`, append(u.login(db.ReaderURL), u.name)...))
+	u.wait(u.name)
+	db.Exec(`INSERT INTO movies (title, release_year) VALUES ('Nosferatu', NULL); UPDATE movies SET release_year = 1922 WHERE id = 2; DELETE FROM movies WHERE id = 1`)
+	u.wait(u.name)
+	require.Equal(u, []string{u.name + "connect-movies"}, u.d.Servers.Topics(u.name+"connect-"))
+	var rows []string
+	for _, m := range u.d.Servers.ReadTopic(u.name + "connect-movies") {
+		var value struct{ Payload json.RawMessage }
+		require.NoError(u, json.Unmarshal(m.Value, &value))
+		require.Nil(u, m.Key)
+		rows = append(rows, string(value.Payload))
+	}
+	require.Equal(u, []string{`{"id":1,"title":"Metropolis","release_year":1927}`, `{"id":2,"title":"Nosferatu","release_year":null}`}, rows)
 }
 
 // connectLogs captures a table that has no key, and writes its topic to files.

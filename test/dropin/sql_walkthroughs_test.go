@@ -1,8 +1,9 @@
 package dropin
 
 import (
+	"encoding/binary"
+	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"braid/services/control/connect"
 	"braid/test/harness"
 )
 
@@ -127,26 +129,76 @@ func (o sqlOrders) check(u sqlUser, pipeline string) {
 }
 
 func sqlOrdersWalkthrough(u sqlUser) {
-	o := sqlNewOrders(u, u.d.Name)
-	for name, settings := range o.connectors {
-		request, err := http.NewRequestWithContext(u.Context(), http.MethodPut, u.d.ConnectURL+"/connectors/"+name+"/config", strings.NewReader(settings))
-		require.NoError(u, err)
-		request.Header.Set("Content-Type", "application/json")
-		response, err := http.DefaultClient.Do(request)
-		require.NoError(u, err)
-		body, _ := io.ReadAll(response.Body)
-		response.Body.Close()
-		require.Equal(u, http.StatusCreated, response.StatusCode, "%s", body)
+	o, api := sqlNewOrders(u, u.d.Name), connectUser{T: u.T, d: u.d}
+	plugins := api.call(http.StatusOK, "GET", "/connector-plugins", nil).body
+	for _, class := range []string{"MongoSink", "JdbcSink", "MongoSource", "JdbcSource", "Postgres", "SqlServer"} {
+		assert.Contains(u, plugins, "."+class+`Connector"`)
 	}
-	assert.ElementsMatch(u, []string{
+	for _, name := range []string{"mssqlcrmcdc", "pgproductscdc", "mongocdcsink"} {
+		path := "/connectors/" + name + "/config"
+		api.call(http.StatusCreated, "PUT", path, o.connectors[name])
+		var sent connect.Config
+		require.NoError(u, json.Unmarshal([]byte(o.connectors[name]), &sent))
+		masked, err := json.Marshal(sent.Masked())
+		require.NoError(u, err)
+		assert.JSONEq(u, string(masked), api.call(http.StatusOK, "GET", path, nil).body)
+	}
+
+	// This is what the Avro console consumer needs, with an IntegerDeserializer for the keys.
+	u.wait("mssqlcrmcdc")
+	customer := u.d.Servers.ReadTopic(u.d.Name + "mssql." + o.crm.Name + ".dbo.Customers")[0]
+	assert.Equal(u, "\x00\x00\x00\x01", string(customer.Key))
+	response, err := http.Get(fmt.Sprintf("%s/schemas/ids/%d/schema", u.d.RegistryURL, binary.BigEndian.Uint32(customer.Value[1:])))
+	require.NoError(u, err)
+	defer response.Body.Close()
+	var schema struct{ Fields []struct{ Name string } }
+	require.NoError(u, json.NewDecoder(response.Body).Decode(&schema))
+	assert.Equal(u, "[{id} {name} {surname} {address} {zip_code} {city} {country} {username}]", fmt.Sprint(schema.Fields))
+
+	// Each CREATE is followed by a look at what it holds, which stays open for the order that comes later.
+	set, creates, _ := strings.Cut(o.script, ";")
+	statements := strings.SplitAfter(creates, ";")
+	var later []func()
+	for i, preview := range sqlOrdersPreviews {
+		u.run(set + ";" + statements[i])
+		_, next := u.push(set + "; SELECT * FROM " + preview.of + " EMIT CHANGES;")
+		later = append(later, func() {
+			var got []string
+			for range preview.rows {
+				got = append(got, next())
+			}
+			assert.ElementsMatch(u, preview.rows, got, preview.of)
+		})
+	}
+	o.check(u, "mongocdcsink")
+	for _, check := range later {
+		check()
+	}
+	u.run("\nexit\n")
+}
+
+var sqlOrdersPreviews = []struct {
+	of   string
+	rows []string
+}{
+	{"customers", []string{
+		`{"id":1,"name":"Ada","surname":"Byron","address":null,"zip_code":null,"city":null,"country":null,"username":"ada"}`,
+		`{"id":2,"name":"Emmy","surname":"Noether","address":null,"zip_code":null,"city":null,"country":null,"username":"emmy"}`,
+	}},
+	{"ORDERS", []string{
+		`{"id":1,"itemid":2,"quantity":5,"customerid":2}`, `{"id":2,"itemid":1,"quantity":7,"customerid":1}`, `{"id":3,"itemid":1,"quantity":9,"customerid":1}`,
+	}},
+	{"CUSTOMERS_ORDERS", []string{
+		`{"customerid":2,"orderid":1,"username":"emmy","name":"Emmy","surname":"Noether","quantity":5}`,
+		`{"customerid":1,"orderid":2,"username":"ada","name":"Ada","surname":"Byron","quantity":7}`,
+		`{"customerid":1,"orderid":3,"username":"ada","name":"Ada","surname":"Byron","quantity":9}`,
+	}},
+	{"products", []string{`{"id":1,"name":"Chalk","brand":"Slate","price":41}`, `{"id":2,"name":"Notebook","brand":"Margin","price":34}`}},
+	{"CUSTOMERS_ORDERS_COMPLETE", []string{
 		`{"orderid":1,"username":"emmy","name":"Emmy","surname":"Noether","quantity":5,"customerid":2,"productname":"Chalk","brand":"Slate","price":41}`,
 		`{"orderid":2,"username":"ada","name":"Ada","surname":"Byron","quantity":7,"customerid":1,"productname":"Notebook","brand":"Margin","price":34}`,
-	}, u.rows(o.script+"\nSELECT * FROM CUSTOMERS_ORDERS_COMPLETE EMIT CHANGES LIMIT 2;\nexit\n"))
-	o.check(u, "mongocdcsink")
-	assert.Equal(u, []string{
-		`{"id":1,"name":"Ada","surname":"Byron","address":null,"zip_code":null,"city":null,"country":null,"username":"ada"}`,
-		`{"id":1,"itemid":2,"quantity":5,"customerid":2}`,
-	}, u.rows("SET 'auto.offset.reset' = 'earliest'; SELECT * FROM customers EMIT CHANGES LIMIT 1; SELECT * FROM  ORDERS EMIT CHANGES LIMIT 1;"))
+		`{"orderid":3,"username":"ada","name":"Ada","surname":"Byron","quantity":9,"customerid":1,"productname":null,"brand":null,"price":null}`,
+	}},
 }
 
 func sqlMoviesWalkthrough(u sqlUser) {
@@ -156,8 +208,13 @@ func sqlMoviesWalkthrough(u sqlUser) {
 	kafka.Produce(movies, "", `{"movie_id": 1, "title": "Metropolis", "release_year": 1927, "country": "Germany"}`)
 	kafka.Produce(ratings, "", `{"movie_id": 1, "rating": 8.0}`)
 	u.run(`CREATE STREAM movies_src (movie_id LONG, title VARCHAR, release_year INT) WITH (VALUE_FORMAT='JSON', KAFKA_TOPIC='movies-raw');
-		CREATE STREAM movies_rekeyed AS SELECT * FROM movies_src PARTITION BY movie_id;
-		CREATE TABLE movies_ref (movie_id LONG, title VARCHAR, release_year INT) WITH (VALUE_FORMAT='JSON', KAFKA_TOPIC='MOVIES_REKEYED', KEY='movie_id');
+		CREATE STREAM movies_rekeyed AS SELECT * FROM movies_src PARTITION BY movie_id;`)
+	assert.Equal(u, []string{`{"MOVIE_ID":1,"TITLE":"Metropolis","RELEASE_YEAR":1927}`}, u.rows("SELECT * FROM movies_src;"))
+	u.wait("sql-MOVIES_REKEYED")
+	_, nextMovie := u.push("SELECT * FROM movies_rekeyed EMIT CHANGES;")
+	kafka.Produce(movies, "", `{"movie_id": 3, "title": "Sunrise", "release_year": 1927}`)
+	assert.Equal(u, `{"MOVIE_ID":3,"TITLE":"Sunrise","RELEASE_YEAR":1927}`, nextMovie())
+	u.run(`CREATE TABLE movies_ref (movie_id LONG, title VARCHAR, release_year INT) WITH (VALUE_FORMAT='JSON', KAFKA_TOPIC='MOVIES_REKEYED', KEY='movie_id');
 		CREATE STREAM ratings (movie_id LONG, rating DOUBLE) WITH (VALUE_FORMAT='JSON', KAFKA_TOPIC='ratings');`)
 
 	// The query starts after the first rating, and has nulls until its movie comes.
@@ -174,6 +231,6 @@ func sqlMoviesWalkthrough(u sqlUser) {
 			FROM ratings r LEFT OUTER JOIN movies_ref m ON m.movie_id = r.movie_id GROUP BY m.title;
 			SELECT * FROM movie_ratings;`))
 	rekeyed := kafka.ReadTopic(u.d.Name + "MOVIES_REKEYED")
-	require.Len(u, rekeyed, 2)
+	require.Len(u, rekeyed, 3)
 	assert.Equal(u, "\x00\x00\x00\x00\x00\x00\x00\x01"+`{"TITLE":"Metropolis","RELEASE_YEAR":1927}`, string(rekeyed[0].Key)+string(rekeyed[0].Value))
 }
