@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -29,6 +30,8 @@ func (w delimitedWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
 			return dst, i
 		case k == row.Bool:
 			dst = strconv.AppendBool(dst, v.Bool())
+		case k == row.Float64:
+			dst = AppendJavaDouble(dst, v.Float())
 		case k == row.Bytes:
 			dst = base64.StdEncoding.AppendEncode(dst, []byte(v.Str()))
 		case connectKinds[k] != "":
@@ -104,4 +107,23 @@ func parseField(t *row.Type, text string) (row.Value, error) {
 		return parseExactly(t, text)
 	}
 	return row.Value{}, notA(t)
+}
+
+// AppendJavaDouble writes as Java does: always with a point, and with an exponent below 0.001 and from ten million up.
+func AppendJavaDouble(dst []byte, f float64) []byte {
+	if math.IsNaN(f) || math.IsInf(f, 0) {
+		return row.AppendText(dst, row.NewFloat(row.Float64, f))
+	}
+	form := byte('f')
+	if abs := math.Abs(f); abs != 0 && (abs < 1e-3 || abs >= 1e7) {
+		form = 'e'
+	}
+	digits, exponent, scientific := strings.Cut(strconv.FormatFloat(f, form, -1, 64), "e")
+	if dst = append(dst, digits...); !strings.Contains(digits, ".") {
+		dst = append(dst, ".0"...)
+	}
+	if power, _ := strconv.ParseInt(exponent, 10, 64); scientific {
+		dst = strconv.AppendInt(append(dst, 'E'), power, 10)
+	}
+	return dst
 }

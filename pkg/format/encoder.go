@@ -43,8 +43,8 @@ type side struct {
 	syntax  syntax
 	// layouts are tried in order: Debezium's schema, then the wide one.
 	layouts []layout
-	// bare says that the one column stands alone, and that NULL in it is a null key or value.
-	bare bool
+	// nullable says that a key or value whose columns are all NULL is itself null.
+	nullable bool
 }
 
 // Encoder writes the records of one topic. Its methods append to dst.
@@ -279,7 +279,7 @@ func (e *Encoder) write(dst []byte, s *side, r row.Row, c *change) ([]byte, erro
 	if (c == nil || r != nil) && len(r) != len(s.columns) || s.syntax == nil {
 		return dst, e.topic.unencodable(s.part, errWidth)
 	}
-	if s.bare && r[0].IsNull() {
+	if s.nullable && !slices.ContainsFunc(r, func(v row.Value) bool { return !v.IsNull() }) {
 		return nil, nil
 	}
 	if dst == nil {

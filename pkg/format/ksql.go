@@ -16,6 +16,8 @@ import (
 type Options struct {
 	// BareValue says that a value of one column is that column alone.
 	BareValue bool `json:"bare_value,omitempty"`
+	// NullKeys says that a key of several columns is null when they all are, as one of a single column always is.
+	NullKeys bool `json:"null_keys,omitempty"`
 	// The delimiters are one character each, and commas if empty.
 	KeyDelimiter   string `json:"key_delimiter,omitempty"`
 	ValueDelimiter string `json:"value_delimiter,omitempty"`
@@ -98,7 +100,7 @@ func (e *Encoder) ksqlKey(ctx context.Context, r Registry) (err error) {
 	if t := &e.topic; t.Foreign && t.Key == Avro && !t.holdsBareObject(keyPart) {
 		err = e.followKey(ctx, r)
 		if p := problem.As(err); p == nil || p.Code != "format.no_subject" {
-			e.key.bare = t.bare(keyPart)
+			e.key.nullable = t.bare(keyPart)
 			return err
 		}
 	}
@@ -108,22 +110,23 @@ func (e *Encoder) ksqlKey(ctx context.Context, r Registry) (err error) {
 
 func (t *Topic) ksqlSide(ctx context.Context, r Registry, p part) (side, error) {
 	encoding, columns := t.encoding(p), t.columns(p)
-	s := side{part: p, columns: columns, bare: t.bare(p)}
+	bare := t.bare(p)
+	s := side{part: p, columns: columns, nullable: bare || p == keyPart && t.Options.NullKeys}
 	if err := encoding.Holds(columns); err != nil {
 		return s, t.unencodable(p, err)
 	}
-	if s.bare {
+	if bare {
 		columns = []row.Column{{Name: columns[0].Name, Type: columns[0].Type, NotNull: true}}
 	}
 	l := layout{root: dialect{encoding, encoding == JSON}.record(ksqlRecords[p], columns)}
 	asKSQL(l.root)
 	var schema string
-	switch l.root.bare = s.bare; encoding {
+	switch l.root.bare = bare; encoding {
 	case Avro:
-		if s.syntax, schema = (&avroWriter{}), avroSchema(l.root); s.bare {
+		if s.syntax, schema = (&avroWriter{}), avroSchema(l.root); bare {
 			schema = avroSchema(l.root.fields[0].node)
 		}
-		if s.bare && columns[0].Type.Kind == row.Bytes {
+		if bare && columns[0].Type.Kind == row.Bytes {
 			s.syntax = plainWriter{}
 		}
 	case JSON:

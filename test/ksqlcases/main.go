@@ -11,7 +11,6 @@ package main
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -25,15 +24,12 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: ksqlcases DIR")
 		os.Exit(2)
 	}
-	if _, err := os.Stat(os.Args[1]); errors.Is(err, fs.ErrNotExist) {
-		fmt.Printf("skipped: there is no folder %s; name one with CASES=DIR\n", os.Args[1])
-		return
-	}
 	passed, failed, err := runFolder(os.Args[1], os.Stdout)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
+		fmt.Fprintf(os.Stderr, "%v\n  fix: name a folder of ksqlDB's query tests, as in make ksql-cases CASES=DIR\n", err)
 		os.Exit(1)
 	}
+	fmt.Println("Keys and values were compared. Timestamps were not: Braid's records have the time of their writing.")
 	fmt.Printf("%d passed, %d failed\n", passed, failed)
 }
 
@@ -62,6 +58,9 @@ type record struct {
 }
 
 func runFolder(dir string, report io.Writer) (passed, failed int, err error) {
+	if dir, err = filepath.EvalSymlinks(dir); err != nil { // WalkDir follows no links
+		return 0, 0, err
+	}
 	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || filepath.Ext(path) != ".json" {
 			return err
@@ -99,7 +98,7 @@ func readCases(path string) (cases []testCase, err error) {
 	var file struct {
 		Tests []json.RawMessage `json:"tests"`
 	}
-	if err := json.Unmarshal(text, &file); err != nil {
+	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &file); err != nil {
 		return nil, err
 	}
 	for _, written := range file.Tests {

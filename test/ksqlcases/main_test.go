@@ -39,6 +39,7 @@ func TestWrongExpectationsFail(t *testing.T) {
 		copied + `, "expectedException": {"message": "Invalid result type."}`,
 		counted + `, "outputs": [{"topic": "O", "key": 1, "value": {"N": 1}}, {"topic": "O", "key": 1, "value": null}]`,
 		`"statements": [` + declare + `]`,
+		`"statements": ["SELECT a b c FROM s WHERE a IN ();"], "expectedException": {"message": "mismatched input ')' expecting"}`,
 		`"statements": [` + declare + `, "CREATE STREAM o AS SELECT v FROM s;"], "expectedException": {"message": "Invalid result type."}`,
 	} {
 		var c testCase

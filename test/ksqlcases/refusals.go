@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"regexp"
+	"strings"
 
 	"braid/pkg/problem"
 )
@@ -39,12 +40,27 @@ var reasons = []struct{ theirs, code, ours string }{
 	{`Tables require a PRIMARY KEY`, "sql.no_key", ""},
 	{`'KAFKA' format (only supports|does not support)|format does not support schema`, "sql.bad_setting", "cannot have the format"},
 	{`DECIMAL (precision|scale) must`, "sql.unknown_type", "a DECIMAL needs"},
-	{`(mismatched|extraneous) input|no viable alternative|Syntax [Ee]rror`, "sql.syntax", ""},
+	{`with the same name already exists`, "sql.exists", ""},
+	{`^[^ ]+ does not exist`, "sql.unknown_table", "no stream or table"},
+	{`Invalid config variable\(s\) in the WITH clause`, "sql.bad_setting", "there is no setting"},
+	{`Unknown format`, "sql.bad_setting", "there is no format"},
+	{`'PRIMARY KEY' column\. Please use|'KEY' column\. Please use`, "sql.bad_key", "PRIMARY KEY"},
+	{`Could not find field`, "sql.unknown_column", "has no field"},
+	{`Expected STRUCT type`, "sql.type_mismatch", "has no fields"},
+	{`Type error in (WHERE|HAVING)`, "sql.type_mismatch", "needs a BOOLEAN"},
 }
+
+// stumble finds the token at which ksqlDB's parser stopped, in its message.
+var stumble = regexp.MustCompile(`(?:(?:mismatched|extraneous) input|Syntax error at or near) '(.+?)'(?: |$)`)
 
 // checkRefusal returns nil if Braid's reason is the one in ksqlDB's message.
 func checkRefusal(message string, err error) error {
 	p := problem.As(err)
+	if token := stumble.FindStringSubmatch(message); token != nil && p != nil && p.Code == "sql.syntax" {
+		if atEnd := token[1] == ";" || token[1] == "<EOF>"; strings.EqualFold(p.What, "unexpected "+token[1]) || atEnd && strings.Contains(p.What, "ends too soon") {
+			return nil
+		}
+	}
 	for _, r := range reasons {
 		if p != nil && p.Code == r.code && regexp.MustCompile("(?s)"+r.theirs).MatchString(message) && regexp.MustCompile(r.ours).MatchString(p.What) {
 			return nil

@@ -28,6 +28,8 @@ type binder struct {
 	takesAggregates, aggregated bool
 	// generated counts the names given to expressions.
 	generated int
+	// fieldNames are those that selected fields of structs have been given.
+	fieldNames []string
 }
 
 // predicate returns the one predicate that e is, inside any brackets, or nil.
@@ -165,10 +167,14 @@ func (b *binder) operand(o *operand) (e *expr.Expr) {
 	return e
 }
 
-func field(e *expr.Expr, name Name) *expr.Expr {
+func checkStruct(at problem.Place, e *expr.Expr) {
 	if e.Type.Kind != row.Object {
-		refuse(name.Place, "sql.type_mismatch", "declare the column as a STRUCT, or use EXTRACTJSONFIELD", "a value of type %s has no fields", TypeName(e.Type))
+		refuse(at, "sql.type_mismatch", "declare the column as a STRUCT, or use EXTRACTJSONFIELD", "a value of type %s has no fields", TypeName(e.Type))
 	}
+}
+
+func field(e *expr.Expr, name Name) *expr.Expr {
+	checkStruct(name.Place, e)
 	place := row.Index(e.Type.Fields, name.Text)
 	if place < 0 {
 		refuse(name.Place, "sql.unknown_column", suggestName(name.Text, row.Names(e.Type.Fields)), "the struct has no field %s", name.Text)

@@ -34,6 +34,8 @@ type keyPart struct {
 	value *expr.Expr
 	// holders are what a query may select to name this column. The first that it selects does.
 	holders []*expr.Expr
+	// merged are the key columns that FULL JOINs have made this one of, and which therefore do not hold it.
+	merged []*expr.Expr
 	// name is set for a key that no input has as a column.
 	name string
 	// written is how messages speak of it.
@@ -141,6 +143,9 @@ func (b *binder) startOuter(joins []*join) (present *expr.Expr) {
 func (b *binder) join(j *join, right *input, present *expr.Expr) *expr.Expr {
 	left, rightKey := b.joinSides(j, right)
 	onKey := len(b.key) == 1 && slices.ContainsFunc(b.key[0].holders, sameAs(left))
+	if j.keepsRight() && len(b.key) == 1 && slices.ContainsFunc(b.key[0].merged, sameAs(left)) {
+		onKey = true
+	}
 	switch {
 	case onKey:
 		left = b.key[0].value // which is there even where an outer join has made that column NULL
@@ -168,7 +173,7 @@ func (b *binder) join(j *join, right *input, present *expr.Expr) *expr.Expr {
 	case "FULL":
 		b.mask(present, rightKey)
 		name := b.freeName("ROWKEY")
-		b.rowKey = keyPart{value: left, holders: []*expr.Expr{left}, name: name, written: name}
+		b.rowKey = keyPart{value: left, holders: []*expr.Expr{left}, merged: slices.Concat(b.key[0].merged, b.key[0].holders), name: name, written: name}
 		b.key[0] = b.rowKey
 		return expr.Or(present, matched)
 	}
@@ -184,17 +189,19 @@ func (b *binder) mask(present, spared *expr.Expr) {
 		in.masks = append(in.masks, present)
 	}
 	k := &b.key[0]
-	for i, e := range k.holders {
-		if e.ID != spared.ID && e.ID != k.value.ID {
-			k.holders[i] = expr.When(present, e)
+	for _, list := range [][]*expr.Expr{k.holders, k.merged} {
+		for i, e := range list {
+			if e.ID != spared.ID && e.ID != k.value.ID {
+				list[i] = expr.When(present, e)
+			}
 		}
 	}
 }
 
-// freeName returns name, with a number after it if an input has such a column.
-func (b *binder) freeName(name string) string {
+// freeName returns name, with a number after it if an input has such a column or it is taken.
+func (b *binder) freeName(name string, taken ...string) string {
 	free := name
-	for n := 1; len(having(free, b.inputs)) > 0; n++ {
+	for n := 1; len(having(free, b.inputs)) > 0 || slices.Contains(taken, free); n++ {
 		free = name + "_" + strconv.Itoa(n)
 	}
 	return free

@@ -121,11 +121,12 @@ type emit struct {
 }
 
 type selectItem struct {
-	Pos   lexer.Position
-	Star  bool        `parser:"  @'*'"`
-	AllOf *identifier `parser:"| (?= (Ident | Quoted) '.' '*') @@ '.' '*'"`
-	Value *expression `parser:"| @@"`
-	Alias *identifier `parser:"  ('AS' @@ | @@)?"`
+	Pos    lexer.Position
+	Star   bool        `parser:"  @'*'"`
+	AllOf  *identifier `parser:"| (?= (Ident | Quoted) '.' '*') @@ '.' '*'"`
+	Value  *expression `parser:"| @@"`
+	Fields bool        `parser:"  ( @'->*'"`
+	Alias  *identifier `parser:"  | 'AS' @@ | @@ )?"`
 }
 
 type relation struct {

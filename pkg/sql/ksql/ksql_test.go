@@ -173,9 +173,12 @@ exit`
 	if text := strings.Join(got, ""); text != want {
 		t.Errorf("got\n%s", text)
 	}
-	for text, want := range map[string]bool{"a; -- b": true, "a ';": false, "a /* ;": false, "a; b": false, "": false} {
+	for text, want := range map[string]bool{
+		"a; -- b": true, "a ';": false, "a /* ;": false, "a; b": false, "": false,
+		"a 'b'';' `;`; /* c */\u00a0\n": true, "a; /*/": false, "a -- ;": false, "a '" + strings.Repeat(";\n", ksql.MaxStatement): true,
+	} {
 		if ksql.Complete(text) != want {
-			t.Errorf("Complete(%q) is not %v", text, want)
+			t.Errorf("Complete(%.40q) is not %v", text, want)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package ksql
 import (
 	"iter"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/alecthomas/participle/v2/lexer"
@@ -22,7 +23,7 @@ var lexicon = lexer.MustSimple([]lexer.SimpleRule{
 	{Name: "String", Pattern: `'(?:[^']|'')*'`},
 	{Name: "Number", Pattern: `(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?`},
 	{Name: "Unclosed", Pattern: "/\\*|['\"`]"},
-	{Name: "Symbol", Pattern: `<>|!=|<=|>=|->|=>|:=|\|\||(?s:.)`},
+	{Name: "Symbol", Pattern: `<>|!=|<=|>=|->\*?|=>|:=|\|\||(?s:.)`},
 })
 
 var (
@@ -49,13 +50,36 @@ func tokensOf(script string) iter.Seq[lexer.Token] {
 	}
 }
 
-// Complete reports whether text ends in a semicolon that is outside quotes and comments.
+// Complete reports whether text is ready to be parsed: it ends in a semicolon that is outside quotes
+// and comments, or its last statement is too long already. It is asked again as each line of a statement
+// arrives, so it skips from quote to quote where the lexer would take a hundred times as long.
 func Complete(text string) (complete bool) {
-	for t := range tokensOf(text) {
-		complete = t.Value == ";"
+	// unfinished is the length of the text from the start of a statement that has no semicolon yet.
+	unfinished := 0
+	for text = strings.TrimLeftFunc(text, isSpace); text != ""; text = strings.TrimLeftFunc(text, isSpace) {
+		opener, closer := text[:1], ""
+		switch {
+		case strings.HasPrefix(text, "--"):
+			_, text, _ = strings.Cut(text, "\n")
+			continue
+		case strings.HasPrefix(text, "/*"):
+			opener, closer = "/*", "*/"
+		case opener == ";":
+			complete, unfinished = true, 0
+		default:
+			if complete, unfinished = false, max(unfinished, len(text)); strings.Contains("'\"`", opener) {
+				closer = opener
+			}
+		}
+		var closed bool
+		if _, text, closed = strings.Cut(text[len(opener):], closer); !closed {
+			return unfinished > MaxStatement
+		}
 	}
-	return complete
+	return complete || unfinished > MaxStatement
 }
+
+func isSpace(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }
 
 // tokenList is a lexer.Lexer of one statement's tokens.
 type tokenList struct {

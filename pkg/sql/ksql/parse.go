@@ -31,7 +31,7 @@ func Parse(script string) (statements []Statement, err error) {
 				statements, tokens = append(statements, parseOne(script, tokens, t)), nil
 			}
 			if len(tokens) > 0 && t.Pos.Offset+len(t.Value)-tokens[0].Pos.Offset > MaxStatement {
-				refuse(placeOf(tokens[0].Pos), "sql.too_long", "split it into several streams or tables", "the statement is longer than %d KiB", MaxStatement>>10)
+				refuse(placeOf(tokens[0].Pos), "sql.too_long", "look for a quote or a semicolon that is missing, or split it into several streams or tables", "the statement is longer than %d KiB", MaxStatement>>10)
 			}
 		}
 		if len(tokens) > 0 {

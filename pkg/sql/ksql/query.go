@@ -77,6 +77,8 @@ func (q *Query) declareOutput(c *Create) {
 	t := &out.Topic
 	out.Name, t.Name, t.Key, t.Value = c.Name.Text, c.Name.Text, first.Key, first.Value
 	t.Options = format.Options{KeyDelimiter: first.Options.KeyDelimiter, ValueDelimiter: first.Options.ValueDelimiter}
+	// A stream that keeps its key passes on a record that has none.
+	t.Options.NullKeys = !out.Table && len(t.Schema.Key) > 1 && c.Query.tree.PartitionBy == nil
 	if t.Key == noKey && len(t.Schema.Key) > 0 {
 		t.Key = format.Plain
 	}

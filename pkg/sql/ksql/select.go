@@ -84,7 +84,7 @@ func (b *binder) rekey(clause string, listed []*expression) {
 			refuse(b.at, "sql.bad_key", "remove it", "NULL cannot be part of a key")
 		case slices.ContainsFunc(key, func(k keyPart) bool { return k.value.ID == e.ID }):
 			refuse(b.at, "sql.bad_key", "remove one", "%s has this expression twice", clause)
-		case e.Type.Kind >= row.Array && clause == "GROUP BY":
+		case clause == "GROUP BY" && (e.Type.Kind == row.Object || e.Type.Kind == row.Array && e.Type.Elem.Kind >= row.Array):
 			refuse(b.at, "sql.unsupported", "group by its parts", "GROUP BY a value of type %s is not supported", TypeName(e.Type))
 		}
 		k := keyPart{value: e, holders: []*expr.Expr{e}, written: "the " + clause + " expression at " + b.at.String()}
@@ -117,6 +117,13 @@ func (b *binder) items(q *query) (items []item) {
 	var star *problem.Place
 	for _, written := range q.Items {
 		at := placeOf(written.Pos)
+		if len(items) > MaxColumns {
+			break // the check below refuses it
+		}
+		if written.Fields {
+			items = append(items, b.fieldsOf(written.Value)...)
+			continue
+		}
 		if written.Value != nil {
 			items = append(items, b.item(written))
 			continue
@@ -130,9 +137,6 @@ func (b *binder) items(q *query) (items []item) {
 		}
 		for _, in := range inputs {
 			items = append(items, b.allOf(in, at)...)
-		}
-		if len(items) > MaxColumns {
-			break // the check below refuses it
 		}
 	}
 	// * also stands for the parts of the key that are no input's columns.
@@ -164,6 +168,23 @@ func (b *binder) allOf(in *input, at problem.Place) (items []item) {
 	return items
 }
 
+// fieldsOf returns the columns that struct->* stands for.
+func (b *binder) fieldsOf(written *expression) (items []item) {
+	e, at := b.expression(written), placeOf(written.Pos)
+	checkStruct(at, e)
+	for i, f := range e.Type.Fields {
+		items = append(items, item{Name{b.fieldName(f.Name), at}, fn.Field(e, i)})
+	}
+	return items
+}
+
+// fieldName names the column of a struct's field: NAME, then NAME_1 and so on.
+func (b *binder) fieldName(name string) string {
+	name = b.freeName(name, b.fieldNames...)
+	b.fieldNames = append(b.fieldNames, name)
+	return name
+}
+
 func (b *binder) item(written *selectItem) item {
 	i := item{Name{Place: placeOf(written.Pos)}, b.expression(written.Value)}
 	if i.value.Type.Kind == row.Null {
@@ -174,7 +195,7 @@ func (b *binder) item(written *selectItem) item {
 		i.Name = written.Alias.name()
 		refusePseudoColumn(i.Name)
 	case o != nil && o.Suffixes != nil && o.Suffixes[len(o.Suffixes)-1].Field != nil:
-		i.Text = b.freeName(o.Suffixes[len(o.Suffixes)-1].Field.name().Text)
+		i.Text = b.fieldName(o.Suffixes[len(o.Suffixes)-1].Field.name().Text)
 	case o != nil && o.Suffixes == nil && o.Primary.Column != nil:
 		parts := o.Primary.Column
 		if i.Text = parts[len(parts)-1].name().Text; len(having(i.Text, b.inputs)) > 1 {

@@ -37,6 +37,8 @@ func (im *importer) addScript(file, text string) error {
 			if err = im.properties.set(statement); propertyName(statement.Name) == offsetReset && im.properties[offsetReset] == latest {
 				im.note(at, "a pipeline's views start at the oldest record of a stream, not the latest")
 			}
+		case *ksql.Exit:
+			return nil
 		case *ksql.Insert:
 			im.note(at, "INSERT is left out: a pipeline file holds no data")
 		case *ksql.Terminate:

@@ -35,6 +35,11 @@ func init() {
 	builtin.addNulls()
 	builtin.addMath()
 	builtin.addText()
+	builtin.addPlaces()
+	builtin.addBytes()
+	builtin.addMasks()
+	builtin.addURLs()
+	builtin.addJSON()
 	builtin.addPatterns()
 	builtin.addArrays()
 	builtin.addTimes()
@@ -60,6 +65,27 @@ func gives(t row.Type, f func(a row.Row) row.Value) builder {
 			return expr.Lenient(name, args[0].Type, f, args...)
 		}
 		return expr.Lenient(name, t, f, args...)
+	}
+}
+
+// givesAlways is gives for a function that is called with NULLs too.
+func givesAlways(t row.Type, f func(a row.Row) row.Value) builder {
+	return func(name string, args []*expr.Expr) *expr.Expr {
+		result := t
+		if t.Kind == row.Null {
+			result = args[0].Type
+		}
+		return expr.Func(name, result, func(evals []expr.Eval) expr.Eval {
+			values := make(row.Row, len(evals))
+			return func() row.Value {
+				for i, eval := range evals {
+					values[i] = eval()
+				}
+				var dropped error
+				defer fault.Catch(&dropped)
+				return f(values)
+			}
+		}, args...)
 	}
 }
 
@@ -158,41 +184,4 @@ func (l library) addNulls() {
 		return expr.When(expr.Not(Compare("=", args[0], args[1])), args[0])
 	})
 	l.add("AS_VALUE", takes(anything), gives(same, func(a row.Row) row.Value { return a[0] }))
-}
-
-func (l library) addArrays() {
-	l.add("ARRAY_LENGTH", takes(row.Array), gives(Int, func(a row.Row) row.Value { return integer(row.Int32, int64(a[0].Len())) }))
-	l.add("ARRAY_CONTAINS", takes(row.Array, anything), func(name string, args []*expr.Expr) *expr.Expr {
-		t, ok := common(*args[0].Type.Elem, args[1].Type)
-		if !ok {
-			noForm(name, args, name+" with a value of the items' type")
-		}
-		return expr.Func(name, Boolean, func(evals []expr.Eval) expr.Eval {
-			return func() row.Value {
-				wanted := evals[1]()
-				for _, item := range evals[0]().Items() {
-					if row.Compare(item, wanted) == 0 {
-						return row.NewBool(true)
-					}
-				}
-				return row.NewBool(false)
-			}
-		}, as(args[0], row.ArrayOf(t)), as(args[1], t))
-	})
-	join := func(name string, args []*expr.Expr) *expr.Expr {
-		elem := *args[0].Type.Elem
-		return expr.Lenient(name, String, func(a row.Row) row.Value {
-			var out []byte
-			for i, item := range a[0].Items() {
-				if i > 0 {
-					out = append(out, a[1].Str()...)
-				}
-				out = AppendText(out, elem, item)
-				expr.CheckLength(len(out))
-			}
-			return text(row.Borrow(out))
-		}, args[0], expr.Coalesce(append(args, Text(","))[1], Text("")))
-	}
-	l.add("ARRAY_JOIN", takes(row.Array), join)
-	l.add("ARRAY_JOIN", takes(row.Array, row.Text), join)
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"braid/pkg/format"
 	"braid/pkg/row"
 	"braid/pkg/sql/expr"
 	"braid/pkg/sql/fault"
@@ -41,6 +42,10 @@ func converter(from, to row.Type) conversion {
 	switch f, t := from.Kind, to.Kind; {
 	case from.Equal(to):
 		return func(v row.Value) row.Value { return v }
+	case f == row.Time && t == row.Text: // ksqlDB leaves out the milliseconds
+		return func(v row.Value) row.Value {
+			return text(row.Borrow(appendISO(nil, row.NewInt(f, v.Int()-v.Int()%1e9))))
+		}
 	case t == row.Text && f != row.Bytes:
 		return func(v row.Value) row.Value { return text(row.Borrow(AppendText(nil, from, v))) }
 	case f == row.Text:
@@ -183,7 +188,7 @@ func parser(to row.Type) conversion {
 	return nil
 }
 
-// AppendText appends a value as a cast to STRING gives it. Bytes are in base64, and NULL is "null".
+// AppendText appends a value as ksqlDB prints it. Bytes are in base64, and NULL is "null".
 func AppendText(dst []byte, t row.Type, v row.Value) []byte {
 	switch v.Kind() {
 	case row.Null:
@@ -191,7 +196,7 @@ func AppendText(dst []byte, t row.Type, v row.Value) []byte {
 	case row.Bool:
 		return strconv.AppendBool(dst, v.Bool())
 	case row.Float64:
-		return appendDouble(dst, v.Float())
+		return format.AppendJavaDouble(dst, v.Float())
 	case row.Bytes:
 		return base64.StdEncoding.AppendEncode(dst, []byte(v.Str()))
 	case row.Date, row.Time, row.Timestamp:
@@ -216,23 +221,4 @@ func AppendText(dst []byte, t row.Type, v row.Value) []byte {
 		return append(dst, '}')
 	}
 	return row.AppendText(dst, v)
-}
-
-// appendDouble writes as Java does: always with a point, and with an exponent below 0.001 and from ten million up.
-func appendDouble(dst []byte, f float64) []byte {
-	if math.IsNaN(f) || math.IsInf(f, 0) {
-		return row.AppendText(dst, double(f))
-	}
-	form := byte('f')
-	if abs := math.Abs(f); abs != 0 && (abs < 1e-3 || abs >= 1e7) {
-		form = 'e'
-	}
-	digits, exponent, scientific := strings.Cut(strconv.FormatFloat(f, form, -1, 64), "e")
-	if dst = append(dst, digits...); !strings.Contains(digits, ".") {
-		dst = append(dst, ".0"...)
-	}
-	if power, _ := strconv.ParseInt(exponent, 10, 64); scientific {
-		dst = strconv.AppendInt(append(dst, 'E'), power, 10)
-	}
-	return dst
 }

@@ -119,7 +119,7 @@ func comparableForm(e *expr.Expr) *expr.Expr {
 	if e.Type.Kind < row.Array {
 		return e
 	}
-	return expr.Map("CONTENTS", Bytes, e, func(v row.Value) row.Value { return row.NewString(row.Bytes, row.Borrow(row.AppendKey(nil, v))) })
+	return expr.Map("CONTENTS", Bytes, e, func(v row.Value) row.Value { return row.NewString(row.Bytes, contents(v)) })
 }
 
 func comparands(op string, a, b *expr.Expr) (*expr.Expr, *expr.Expr) {

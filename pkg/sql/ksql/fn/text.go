@@ -1,10 +1,9 @@
 package fn
 
 import (
-	"encoding/base64"
-	"encoding/hex"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -39,19 +38,68 @@ func (l library) addText() {
 		l.addVariadic("CONCAT", takes(k), concat)
 		l.addVariadic("CONCAT_WS", takes(k, k), concat)
 	}
-	l.add("TO_BYTES", takes(str, str), func(name string, args []*expr.Expr) *expr.Expr {
-		name, codec := codecOf(name, args[1])
-		return expr.Map(name, Bytes, args[0], func(v row.Value) row.Value {
-			if b, err := codec.decode(v.Str()); err == nil {
-				return row.NewString(row.Bytes, row.Borrow(b))
-			}
+}
+
+// addPlaces adds the functions that go between a thing and its number.
+func (l library) addPlaces() {
+	const str, number = row.Text, row.Int32
+	l.add("INSTR", takes(str, str, number), func(name string, args []*expr.Expr) *expr.Expr { return Call(name, append(args, Number("1"))...) })
+	l.add("INSTR", takes(str, str, number, number), givesAlways(Int, func(a row.Row) row.Value {
+		switch {
+		case a[2].IsNull() || a[3].IsNull():
 			return row.Value{}
-		})
-	})
-	l.add("FROM_BYTES", takes(row.Bytes, str), func(name string, args []*expr.Expr) *expr.Expr {
-		name, codec := codecOf(name, args[1])
-		return expr.Map(name, String, args[0], func(v row.Value) row.Value { return text(codec.encode([]byte(v.Str()))) })
-	})
+		case a[0].IsNull() || a[1].IsNull():
+			return integer(number, 0)
+		}
+		return integer(number, int64(position(a[0].Str(), a[1].Str(), int(a[2].Int()), int(a[3].Int()))))
+	}))
+	l.addVariadic("ELT", takes(number, str), givesAlways(String, func(a row.Row) row.Value {
+		if n := int(a[0].Int()); n >= 1 && n < len(a) {
+			return a[n]
+		}
+		return row.Value{}
+	}))
+	l.addVariadic("FIELD", takes(str, str), givesAlways(Int, func(a row.Row) row.Value {
+		return integer(number, int64(1+slices.IndexFunc(a[1:], func(v row.Value) bool { return !v.IsNull() && row.Compare(v, a[0]) == 0 })))
+	}))
+	l.add("CHR", takes(number), gives(String, func(a row.Row) row.Value {
+		if r := rune(a[0].Int()); utf8.ValidRune(r) {
+			return text(string(r))
+		}
+		return row.Value{}
+	}))
+}
+
+// position returns where in s the nth part begins, or 0. It searches from the character at start, and backward if that is negative.
+func position(s, part string, start, nth int) int {
+	size := utf8.RuneCountInString(s)
+	switch {
+	case start == 0 || nth < 1 || max(start, -start) > size:
+		return 0
+	case start < 0:
+		if found := position(reversed(s), reversed(part), -start, nth); found > 0 {
+			return size - found - utf8.RuneCountInString(part) + 2
+		}
+		return 0
+	}
+	for at := len(expr.Characters(s, 0, int64(start-1))); at < len(s); {
+		i := strings.Index(s[at:], part)
+		if i < 0 {
+			break
+		}
+		if nth--; nth == 0 {
+			return utf8.RuneCountInString(s[:at+i]) + 1
+		}
+		_, width := utf8.DecodeRuneInString(s[at+i:])
+		at += i + width
+	}
+	return 0
+}
+
+func reversed(s string) string {
+	chars := []rune(s)
+	slices.Reverse(chars)
+	return string(chars)
 }
 
 func texts(parts []string) row.Value {
@@ -106,61 +154,34 @@ func concat(name string, args []*expr.Expr) *expr.Expr {
 	return relabel(t, expr.Call(strings.ToLower(name), args...))
 }
 
-// codec writes bytes as text, and reads them back.
-type codec struct {
-	encode func([]byte) string
-	decode func(string) ([]byte, error)
-}
-
-func ascii(s string, other rune) string {
-	return strings.Map(func(r rune) rune {
-		if r > unicode.MaxASCII {
-			return other
-		}
-		return r
-	}, s)
-}
-
-var codecs = map[string]codec{
-	"base64": {base64.StdEncoding.EncodeToString, base64.StdEncoding.DecodeString},
-	"hex":    {func(b []byte) string { return strings.ToUpper(hex.EncodeToString(b)) }, hex.DecodeString},
-	"utf8": {
-		func(b []byte) string { return strings.ToValidUTF8(string(b), "\uFFFD") },
-		func(s string) ([]byte, error) { return []byte(s), nil },
-	},
-	"ascii": {
-		func(b []byte) string { return ascii(string(b), utf8.RuneError) },
-		func(s string) ([]byte, error) { return []byte(ascii(s, '?')), nil },
-	},
-}
-
-func codecOf(function string, e *expr.Expr) (op string, c codec) {
-	name := strings.ToLower(expr.ConstantText(e, "the encoding of "+function))
-	if c = codecs[name]; c.encode == nil {
-		fault.Type("use 'hex', 'utf8', 'ascii' or 'base64'", "there is no encoding %q", name)
-	}
-	return function + " " + name, c
-}
-
-var (
-	jsonPath = regexp.MustCompile(`^\$(?:\.[^.\[\]]+|\[\d+\])*$`)
-	jsonStep = regexp.MustCompile(`[^.\[\]]+`)
-	groupRef = regexp.MustCompile(`\\.|\$\d+`)
-)
+var groupRef = regexp.MustCompile(`\\.|\$\d+`)
 
 func (l library) addPatterns() {
 	const str = row.Text
 	extract := func(name string, args []*expr.Expr) *expr.Expr {
 		re := patternOf(args[0])
 		return expr.Lenient(name+" "+re.String(), String, func(a row.Row) row.Value {
-			if match, i := re.FindStringSubmatchIndex(a[0].Str()), 2*int(a[1].Int()); i >= 0 && i < len(match) && match[i] >= 0 {
-				return text(a[0].Str()[match[i]:match[i+1]])
-			}
-			return row.Value{}
+			return groupOf(a[0].Str(), re.FindStringSubmatchIndex(a[0].Str()), int(a[1].Int()))
 		}, args[1], append(args, Number("0"))[2])
 	}
 	l.add("REGEXP_EXTRACT", takes(str, str), extract)
 	l.add("REGEXP_EXTRACT", takes(str, str, row.Int32), extract)
+	extractAll := func(name string, args []*expr.Expr) *expr.Expr {
+		re := patternOf(args[0])
+		return expr.Lenient(name+" "+re.String(), row.ArrayOf(String), func(a row.Row) row.Value {
+			group := int(a[1].Int())
+			if group < 0 || group > re.NumSubexp() {
+				return row.Value{}
+			}
+			var found row.Row
+			for _, match := range re.FindAllStringSubmatchIndex(a[0].Str(), -1) {
+				found = append(found, groupOf(a[0].Str(), match, group))
+			}
+			return arrayOf(found)
+		}, args[1], append(args, Number("0"))[2])
+	}
+	l.add("REGEXP_EXTRACT_ALL", takes(str, str), extractAll)
+	l.add("REGEXP_EXTRACT_ALL", takes(str, str, row.Int32), extractAll)
 	l.add("REGEXP_SPLIT_TO_ARRAY", takes(str, str), func(name string, args []*expr.Expr) *expr.Expr {
 		re := patternOf(args[1])
 		return expr.Map(name+" "+re.String(), row.ArrayOf(String), args[0], func(v row.Value) row.Value { return texts(re.Split(v.Str(), -1)) })
@@ -177,14 +198,14 @@ func (l library) addPatterns() {
 			return text(row.Borrow(append(out, s[done:]...)))
 		}, args[0], expr.Map("TEMPLATE", String, args[2], template))
 	})
-	l.add("EXTRACTJSONFIELD", takes(str, str), func(name string, args []*expr.Expr) *expr.Expr {
-		path := expr.ConstantText(args[1], "a JSON path")
-		if !jsonPath.MatchString(path) {
-			badLiteral(path, "JSON path", "write it like '$.order.lines[0].sku'")
-		}
-		steps := expr.Const(row.ArrayOf(String), texts(jsonStep.FindAllString(path[1:], -1)))
-		return expr.OrNull(name, func(a []*expr.Expr) *expr.Expr { return expr.Call("#>>", expr.Cast(a[0], row.Of(row.JSON)), a[1]) }, args[0], steps)
-	})
+}
+
+// groupOf returns what a group of a pattern matched, or NULL.
+func groupOf(s string, match []int, group int) row.Value {
+	if i := 2 * group; i >= 0 && i < len(match) && match[i] >= 0 {
+		return text(s[match[i]:match[i+1]])
+	}
+	return row.Value{}
 }
 
 // template turns Java's replacement text, with $1 and backslashes, into Go's.
