@@ -151,6 +151,12 @@ SELECT * FROM sold;
 	u.refused("INSERT INTO sold VALUES ('tea', 1);", "only writer")
 	u.refused("DROP STREAM `día sales`;", "read by the queries of SOLD")
 	u.refused("DROP STREAM sold;", "write DROP TABLE")
+	u.refused("CREATE OR REPLACE STREAM `día sales` (item STRING KEY, n INT) WITH (KAFKA_TOPIC='sales', VALUE_FORMAT='AVRO');", "cannot change")
+	u.run("CREATE OR REPLACE STREAM `día sales` (item STRING KEY, n INT, till INT) WITH (KAFKA_TOPIC='sales', VALUE_FORMAT='JSON');")
+	u.refused("CREATE TABLE again WITH (KAFKA_TOPIC='sales') AS SELECT * FROM sold;", "read its own records back through SOLD")
+	verified := u.braid("", "verify", "sql-SOLD")
+	assert.Equal(u, 1, verified.Code)
+	assert.Contains(u, verified.Output(), "NOT VERIFIED")
 
 	// A dropped query's topic stays, and one of the same name goes on in it.
 	u.run("TERMINATE CTAS_SOLD_7; DROP TABLE sold;")

@@ -177,7 +177,7 @@ func field(e *expr.Expr, name Name) *expr.Expr {
 	checkStruct(name.Place, e)
 	place := row.Index(e.Type.Fields, name.Text)
 	if place < 0 {
-		refuse(name.Place, "sql.unknown_column", suggestName(name.Text, row.Names(e.Type.Fields)), "the struct has no field %s", name.Text)
+		refuse(name.Place, "sql.unknown_column", SuggestName(name.Text, row.Names(e.Type.Fields)), "the struct has no field %s", name.Text)
 	}
 	return fn.Field(e, place)
 }
@@ -293,7 +293,7 @@ func (b *binder) inputNamed(name Name) *input {
 			return in
 		}
 	}
-	fix := suggestName(name.Text, known)
+	fix := SuggestName(name.Text, known)
 	if len(having(name.Text, b.visible)) > 0 {
 		fix = "write " + name.Text + "->field for a field of a struct"
 	}
@@ -316,7 +316,11 @@ func (b *binder) column(parts []*identifier) *expr.Expr {
 		for _, in := range inputs {
 			known = append(known, row.Names(in.columns)...)
 		}
-		refuse(name.Place, "sql.unknown_column", suggestName(name.Text, known), "there is no column %s", name.Text)
+		fix := SuggestName(name.Text, known)
+		if parts[0].Written[0] == '"' {
+			fix = "if it is text, put it in 'single quotes'; if not, " + fix
+		}
+		refuse(name.Place, "sql.unknown_column", fix, "there is no column %s", name.Text)
 	case 1:
 		in := found[0]
 		b.read = append(b.read, in)

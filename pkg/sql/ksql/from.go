@@ -56,7 +56,7 @@ func (b *binder) newInput(r *relation, sources []*Source) *input {
 	if i < 0 {
 		fix := "declare it first, with CREATE STREAM or CREATE TABLE"
 		if known != nil {
-			fix = suggestName(name.Text, known)
+			fix = SuggestName(name.Text, known)
 		}
 		refuse(name.Place, "sql.unknown_table", fix, "there is no stream or table %s", name.Text)
 	}

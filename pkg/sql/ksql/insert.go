@@ -48,7 +48,7 @@ func (s *Source) placesOf(i *Insert) (places []int) {
 		refusePseudoColumn(name)
 		place := row.Index(columns, name.Text)
 		if place < 0 {
-			refuse(name.Place, "sql.unknown_column", suggestName(name.Text, row.Names(columns)), "%s has no column %s", s.Name, name.Text)
+			refuse(name.Place, "sql.unknown_column", SuggestName(name.Text, row.Names(columns)), "%s has no column %s", s.Name, name.Text)
 		} else if slices.Contains(places, place) {
 			refuse(name.Place, "sql.duplicate_column", "remove one", "the column %s is given twice", name.Text)
 		}

@@ -106,6 +106,34 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestInsertLosesNothing(t *testing.T) {
+	long := strings.Repeat("x", 5000)
+	for _, c := range []struct{ typ, value, want string }{
+		{"ARRAY<INT>", "ARRAY[1.5]", ""},
+		{"ARRAY<INT>", "ARRAY[5000000000]", ""},
+		{"ARRAY<DECIMAL(2, 1)>", "ARRAY[1.25]", ""},
+		{"ARRAY<DECIMAL(2, 1)>", "ARRAY[10]", ""},
+		{"STRUCT<a INT>", "STRUCT(b := 1)", ""},
+		{"STRUCT<a INT>", "ARRAY[1]", ""},
+		{"ARRAY<DECIMAL(2, 1)>", "ARRAY[1, NULL, 2.50]", "[1.0, null, 2.5]"},
+		{"STRUCT<a DOUBLE, b INT, c ARRAY<DATE>>", "STRUCT(c := ARRAY['2024-02-29'], a := 1)", "Struct{A=1.0,C=[2024-02-29]}"},
+		{"ARRAY<STRING>", "ARRAY['" + long + "']", "[" + long + "]"},
+	} {
+		source := declare(t, "CREATE STREAM s (v "+c.typ+") WITH (KAFKA_TOPIC='s', FORMAT='JSON')")[0]
+		statements, err := ksql.Parse("INSERT INTO s VALUES (" + c.value + ")")
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []byte
+		if _, value, err := source.Record(statements[0].(*ksql.Insert)); err == nil {
+			got = ksql.AppendText(nil, source.Topic.Schema.Columns[0].Type, value[0])
+		}
+		if string(got) != c.want {
+			t.Errorf("%.40s in a %s gives %.40q, not %.40q", c.value, c.typ, got, c.want)
+		}
+	}
+}
+
 func TestLimits(t *testing.T) {
 	sources := declare(t, declarations)
 	nested := func(open, middle, end string, n int) string {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/alecthomas/participle/v2"
 	"github.com/alecthomas/participle/v2/lexer"
@@ -223,6 +224,10 @@ func refuseSyntax(start problem.Place, t lexer.Token, err error) {
 		fix = "use GROUP BY, or COUNT_DISTINCT"
 	case t.Value == "ORDER" || t.Value == "UNION":
 		fix = "remove it: a query has no ORDER BY or UNION"
+	case t.Type == symbolToken && strings.ContainsAny(t.Value, "‘’“”"):
+		fix = "write straight quotes, as in 'text'"
+	case t.Type == symbolToken && strings.ContainsFunc(t.Value, unicode.IsLetter):
+		fix = "put a name with such letters in `backticks`, and text in 'single quotes'"
 	case t.Type == keywordToken:
 		fix += "; if this is a name, put it in `backticks`"
 	}

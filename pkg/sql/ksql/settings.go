@@ -174,7 +174,7 @@ func (s settings) column(name string, columns []row.Column) int {
 	}
 	i := row.Index(columns, wanted)
 	if i < 0 {
-		refuse(p.Place, "sql.unknown_column", suggestName(wanted, row.Names(columns)), "%s names %s, which is no column", name, wanted)
+		refuse(p.Place, "sql.unknown_column", SuggestName(wanted, row.Names(columns)), "%s names %s, which is no column", name, wanted)
 	}
 	return i
 }
@@ -202,12 +202,16 @@ func (s settings) check(source *Source) {
 	}
 }
 
-// suggestName is problem.Suggest, but tells of backticks where only the letter case differs.
-func suggestName(name string, known []string) string {
+// SuggestName is problem.Suggest, but tells of backticks where only the letter case differs.
+func SuggestName(name string, known []string) string {
 	for _, k := range known {
-		if strings.EqualFold(k, name) {
-			return "write " + Quote(k) + ": a name without backticks is read in upper case"
+		if !strings.EqualFold(k, name) {
+			continue
 		}
+		if k == strings.ToUpper(k) {
+			return "write " + Quote(k) + ": a name in quotes keeps its letter case"
+		}
+		return "write " + Quote(k) + ": a name without backticks is read in upper case"
 	}
 	return problem.Suggest(name, known)
 }

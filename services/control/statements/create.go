@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"braid/pkg/bus"
 	"braid/pkg/format"
 	"braid/pkg/problem"
+	"braid/pkg/row"
 	"braid/pkg/spec"
 	"braid/pkg/sql/ksql"
 	"braid/pkg/stage"
@@ -53,7 +55,7 @@ func (s *session) create(ctx context.Context, c *ksql.Create) error {
 }
 
 // declare stores a stream or table over a topic.
-func (s *session) declare(ctx context.Context, c *ksql.Create, file *pipefile.File, _ *relation) (*ksql.Source, error) {
+func (s *session) declare(ctx context.Context, c *ksql.Create, file *pipefile.File, was *relation) (*ksql.Source, error) {
 	topic, _ := resolve.TopicOf(c)
 	if p := resolve.CheckTopicName(s.control.Cluster.Prefix, topic); p != nil {
 		return nil, p
@@ -65,6 +67,8 @@ func (s *session) declare(ctx context.Context, c *ksql.Create, file *pipefile.Fi
 	source, err := ksql.Declare(ctx, c, s.control.Registry)
 	switch {
 	case err != nil:
+	case was != nil && !sameRecords(was.Topic, source.Topic):
+		err = problem.New("sql.replace", "OR REPLACE cannot change the topic, the key or the formats of %s", was.Name).WithFix("DROP it first")
 	case info.Partitions == 0 && source.Partitions == 0:
 		err = s.missingTopic(ctx, topic, "add PARTITIONS=1 to the WITH clause to create it")
 	case info.Partitions == 0 && source.Partitions > pipefile.MaxPartitions:
@@ -79,6 +83,11 @@ func (s *session) declare(ctx context.Context, c *ksql.Create, file *pipefile.Fi
 	}
 	file.Origin = pipefile.Statement{SQL: c.SQL, Source: source}.Origin()
 	return source, s.apply(ctx, file)
+}
+
+// sameRecords reports whether two declarations differ at most in their value columns.
+func sameRecords(a, b format.Topic) bool {
+	return a.Name == b.Name && a.Key == b.Key && a.Value == b.Value && slices.EqualFunc(a.Schema.Key, b.Schema.Key, row.Column.Equal)
 }
 
 // awaitTopic describes a topic, which has no partitions if it does not exist. If a pipeline is about to make it, that is waited for.
@@ -133,6 +142,10 @@ func (s *session) derive(ctx context.Context, c *ksql.Create, file *pipefile.Fil
 	}
 	statement := pipefile.Statement{SQL: c.SQL, Source: output}
 	for _, input := range query.Inputs {
+		if s.followsFrom(input.Topic.Name, output.Topic.Name, map[string]bool{}) {
+			return nil, problem.New("sql.circle", "the query would write topic %s, and read its own records back through %s", output.Topic.Name, input.Name).
+				WithFix("fill a stream or table of another name and topic").At(c.Name.Place)
+		}
 		statement.Reads = append(statement.Reads, input.Name)
 	}
 	// Unlike ksqlDB's, a lasting query leaves out no record unless it is told to.
@@ -164,6 +177,18 @@ func (s *session) derive(ctx context.Context, c *ksql.Create, file *pipefile.Fil
 		_, err = s.control.Cluster.Ensure(ctx, stage.TopicOf(written))
 	}
 	return output, err
+}
+
+// followsFrom reports whether a topic is origin, or is filled from it through any number of queries.
+func (s *Service) followsFrom(topic, origin string, seen map[string]bool) bool {
+	writer, _ := s.control.Catalog.Writer(topic)
+	if topic == origin || writer == nil || seen[topic] {
+		return topic == origin
+	}
+	seen[topic] = true
+	return slices.ContainsFunc(writer.Views, func(v spec.View) bool {
+		return v.Topic().Name == topic && slices.ContainsFunc(v.Reads, func(read spec.Topic) bool { return s.followsFrom(read.Name, origin, seen) })
+	})
 }
 
 // viewOf returns the view that runs a query, less its names. reset says where it starts in a stream.

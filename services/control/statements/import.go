@@ -83,6 +83,9 @@ func (im *importer) addConnectors(files []*api.TextFile) {
 		switch {
 		case err != nil:
 			im.report(inFile(problem.From(err, "import.unreadable"), file.Name, 0))
+		case strings.EqualFold(path.Ext(file.Name), ".json") && !strings.HasPrefix(strings.TrimSpace(file.Text), "{"):
+			im.report(problem.New("import.unreadable", "the file does not start with a JSON object").At(problem.Place{File: file.Name, Line: 1, Column: 1}).
+				WithFix("keep just one connector's { ... }, with no comment or command before it"))
 		case config["connector.class"] != "":
 			configs[i] = config
 		case worker == nil && config["bootstrap.servers"] != "" || worker == nil && config["value.converter"] != "" && config["name"] == "":

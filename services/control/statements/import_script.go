@@ -1,6 +1,8 @@
 package statements
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,6 +20,8 @@ type imported struct {
 	topic string
 	// inputs are what its query reads, in the order of FROM.
 	inputs []*imported
+	// source is nil if its columns depend on the registry, which an import does not read.
+	source *ksql.Source
 }
 
 func (im *importer) addScript(file, text string) error {
@@ -75,6 +79,9 @@ func (im *importer) create(c *ksql.Create, at problem.Place) error {
 			r.inputs = append(r.inputs, im.relations[i])
 		}
 	}
+	if err := r.check(); err != nil {
+		return err
+	}
 	switch i := im.index(c.Name.Text); {
 	case i < 0:
 		im.relations = append(im.relations, r)
@@ -86,6 +93,37 @@ func (im *importer) create(c *ksql.Create, at problem.Place) error {
 	}
 	return nil
 }
+
+// check finds the mistakes in a statement while their places are still those of the script.
+func (r *imported) check() (err error) {
+	if r.Query == nil {
+		if r.source, err = ksql.Declare(context.Background(), r.Create, noRegistry{}); errors.Is(err, errNoRegistry) {
+			return nil
+		}
+		return err
+	}
+	var sources []*ksql.Source
+	for _, input := range r.inputs {
+		if input.source == nil {
+			return nil
+		}
+		sources = append(sources, input.source)
+	}
+	query, err := ksql.Plan(r.Create, sources)
+	if err == nil {
+		r.source, query.Output.Topic.Name = query.Output, r.topic
+	}
+	return err
+}
+
+var errNoRegistry = errors.New("an import reads no registry")
+
+// noRegistry is a format.Catalog that tells only that it was needed.
+type noRegistry struct{}
+
+func (noRegistry) Register(context.Context, string, string) (int, error) { return 0, errNoRegistry }
+func (noRegistry) Latest(context.Context, string) (int, error)           { return 0, errNoRegistry }
+func (noRegistry) Schema(context.Context, int) (string, error)           { return "", errNoRegistry }
 
 func (im *importer) drop(d *ksql.Drop) error {
 	i := im.index(d.Name.Text)

@@ -22,7 +22,8 @@ const earliest, latest = "earliest", "latest"
 var tuning = []string{
 	"cache.max.bytes.buffering", "statestore.cache.max.bytes", "commit.interval.ms", "processing.guarantee", "num.stream.threads",
 	"num.standby.replicas", "max.task.idle.ms", "replication.factor", "topology.optimization", "ksql.query.pull.table.scan.enabled",
-	"ksql.query.pull.stream.enabled",
+	"ksql.query.pull.stream.enabled", "compression.type", "linger.ms", "batch.size", "acks", "max.poll.records", "max.poll.interval.ms",
+	"fetch.min.bytes", "fetch.max.wait.ms", "session.timeout.ms", "request.timeout.ms", "poll.ms", "buffered.records.per.partition",
 }
 
 // properties are what a session has set.
@@ -30,7 +31,8 @@ type properties map[string]string
 
 // propertyName drops the prefixes under which ksqlDB passes a property on to Kafka's clients.
 func propertyName(written string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(written), "ksql.streams."), "consumer.")
+	name := strings.TrimPrefix(strings.ToLower(written), "ksql.streams.")
+	return strings.TrimPrefix(strings.TrimPrefix(name, "consumer."), "producer.")
 }
 
 func (p properties) set(statement *ksql.Set) error {

@@ -124,12 +124,10 @@ func (s *Service) find(name ksql.Name) (*relation, error) {
 
 func unknownName(name ksql.Name, known []string) error {
 	p := problem.New("sql.unknown_table", "there is no stream or table %s", name.Text).At(name.Place)
-	if i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, name.Text) }); i >= 0 {
-		return p.WithFix("write %s: a name without backticks is taken in upper case", ksql.Quote(known[i]))
-	} else if len(known) == 0 {
+	if len(known) == 0 {
 		return p.WithFix("declare it first, with CREATE STREAM or CREATE TABLE")
 	}
-	return p.WithFix("%s", problem.Suggest(name.Text, known))
+	return p.WithFix("%s", ksql.SuggestName(name.Text, known))
 }
 
 // plan plans a statement's query against the streams and tables that it names.

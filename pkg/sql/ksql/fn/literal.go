@@ -98,20 +98,51 @@ func unifyLiterals(construct string, list []*expr.Expr) []*expr.Expr {
 	return unify(construct, read)
 }
 
-// Assign returns a constant as the value of a column of type t, or reports that t cannot hold it.
+// Assign returns an expression that reads no column as the value of a column of type t, or reports that t cannot hold all of it.
 func Assign(t row.Type, e *expr.Expr) (row.Value, bool) {
-	if isTemporal(t.Kind) {
-		e = toward(t, e)
+	// A large value is not folded to a constant, and so is computed here.
+	return assign(t, e.Type, e.Compile(nil)())
+}
+
+func assign(t, from row.Type, v row.Value) (row.Value, bool) {
+	switch {
+	case v.IsNull():
+		return v, true
+	case t.Kind >= row.Array && t.Kind == from.Kind:
+		return assignItems(t, from, v)
+	case isTemporal(t.Kind) && from.Kind == row.Text:
+		return toward(t, expr.Of(v)).Constant()
 	}
-	given, constant := e.Constant()
-	wider, ok := common(t, e.Type)
-	exact := wider.Equal(t) || t.Kind >= row.Array
-	if !constant || !ok || !exact && t.Kind != row.Decimal {
-		return given, false
-	}
-	v, _ := as(e, t).Constant()
-	if back, _ := as(expr.Const(t, v), e.Type).Constant(); !exact && back != given {
+	wider, ok := common(t, from)
+	if exact := wider.Equal(t); !ok || !exact && t.Kind != row.Decimal {
 		return v, false
 	}
-	return v, v.IsNull() == given.IsNull()
+	converted, _ := as(expr.Const(from, v), t).Constant()
+	if t.Kind != row.Decimal {
+		return converted, !converted.IsNull()
+	}
+	back, _ := as(expr.Const(t, converted), from).Constant()
+	return converted, row.Compare(back, v) == 0
+}
+
+// assignItems matches a struct's fields by name. One that t lacks would be lost.
+func assignItems(t, from row.Type, v row.Value) (row.Value, bool) {
+	items := make(row.Row, len(t.Fields))
+	if t.Kind == row.Array {
+		items = make(row.Row, v.Len())
+	}
+	for i, item := range v.Items() {
+		place, to, of := i, t.Elem, from.Elem
+		if t.Kind == row.Object {
+			if place = row.Index(t.Fields, from.Fields[i].Name); place < 0 {
+				return v, false
+			}
+			to, of = &t.Fields[place].Type, &from.Fields[i].Type
+		}
+		var ok bool
+		if items[place], ok = assign(*to, *of, item); !ok {
+			return v, false
+		}
+	}
+	return row.NewList(t.Kind, items...), true
 }
