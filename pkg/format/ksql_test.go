@@ -34,7 +34,7 @@ var ksqlColumns = []row.Column{{Name: "D", Type: row.Of(row.Float64)}, {Name: "A
 func TestKSQLBytes(t *testing.T) {
 	for encoding, want := range map[format.Encoding]string{
 		format.JSON:         "37 " + hex.EncodeToString([]byte(`{"D":1.0,"AT":2000}`)),
-		format.Delimited:    "37 " + hex.EncodeToString([]byte(`1,2000`)),
+		format.Delimited:    "37 " + hex.EncodeToString([]byte(`1.0,2000`)),
 		format.Avro:         "00000000010e 000000000202000000000000f03f02a01f",
 		format.BareProtobuf: "0807 09000000000000f03f12020802",
 		format.Protobuf:     "0000000001000807 00000000020009000000000000f03f12020802",
