@@ -1462,10 +1462,14 @@ type ReadAppendedResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Stored []uint64               `protobuf:"fixed64,1,rep,packed,name=stored,proto3" json:"stored,omitempty"`
 	// These three have an entry for each record. The hash is 0 if the target cannot hold its row.
-	Hashes        []uint64       `protobuf:"fixed64,2,rep,packed,name=hashes,proto3" json:"hashes,omitempty"`
-	Partitions    []int32        `protobuf:"varint,3,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
-	Offsets       []int64        `protobuf:"varint,4,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
-	Terms         *AppendedTerms `protobuf:"bytes,5,opt,name=terms,proto3" json:"terms,omitempty"`
+	Hashes     []uint64       `protobuf:"fixed64,2,rep,packed,name=hashes,proto3" json:"hashes,omitempty"`
+	Partitions []int32        `protobuf:"varint,3,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
+	Offsets    []int64        `protobuf:"varint,4,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
+	Terms      *AppendedTerms `protobuf:"bytes,5,opt,name=terms,proto3" json:"terms,omitempty"`
+	// If the target merges rows, the hashes above are those of keys, and each has an entry in both of these.
+	// A row's sum is that of its key's records, modulo 2^64, and its rest is that of one of them.
+	Sums          []uint64 `protobuf:"fixed64,6,rep,packed,name=sums,proto3" json:"sums,omitempty"`
+	Rests         []uint64 `protobuf:"fixed64,7,rep,packed,name=rests,proto3" json:"rests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1535,6 +1539,20 @@ func (x *ReadAppendedResponse) GetTerms() *AppendedTerms {
 	return nil
 }
 
+func (x *ReadAppendedResponse) GetSums() []uint64 {
+	if x != nil {
+		return x.Sums
+	}
+	return nil
+}
+
+func (x *ReadAppendedResponse) GetRests() []uint64 {
+	if x != nil {
+		return x.Rests
+	}
+	return nil
+}
+
 // How far an appended target and its topic have to agree.
 type AppendedTerms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1544,7 +1562,10 @@ type AppendedTerms struct {
 	WhyMore  string `protobuf:"bytes,2,opt,name=why_more,json=whyMore,proto3" json:"why_more,omitempty"`
 	WhyFewer string `protobuf:"bytes,3,opt,name=why_fewer,json=whyFewer,proto3" json:"why_fewer,omitempty"`
 	// No two records give the same row, even those that the topic no longer has.
-	Distinct      bool `protobuf:"varint,4,opt,name=distinct,proto3" json:"distinct,omitempty"`
+	Distinct bool `protobuf:"varint,4,opt,name=distinct,proto3" json:"distinct,omitempty"`
+	// The target merges the rows that have the same key. Its sums and rests say nothing of the columns that are left out.
+	Merged        bool     `protobuf:"varint,5,opt,name=merged,proto3" json:"merged,omitempty"`
+	LeftOut       []string `protobuf:"bytes,6,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1605,6 +1626,20 @@ func (x *AppendedTerms) GetDistinct() bool {
 		return x.Distinct
 	}
 	return false
+}
+
+func (x *AppendedTerms) GetMerged() bool {
+	if x != nil {
+		return x.Merged
+	}
+	return false
+}
+
+func (x *AppendedTerms) GetLeftOut() []string {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
 }
 
 // A record as its topic has it.
@@ -1895,7 +1930,7 @@ const file_braid_v1_verify_proto_rawDesc = "" +
 	"\x13CompareRowsResponse\x126\n" +
 	"\vdifferences\x18\x01 \x03(\v2\x14.braid.v1.DifferenceR\vdifferences\"=\n" +
 	"\x13ReadAppendedRequest\x12&\n" +
-	"\x04sink\x18\x01 \x01(\v2\x12.braid.v1.SinkNameR\x04sink\"\xaf\x01\n" +
+	"\x04sink\x18\x01 \x01(\v2\x12.braid.v1.SinkNameR\x04sink\"\xd9\x01\n" +
 	"\x14ReadAppendedResponse\x12\x16\n" +
 	"\x06stored\x18\x01 \x03(\x06R\x06stored\x12\x16\n" +
 	"\x06hashes\x18\x02 \x03(\x06R\x06hashes\x12\x1e\n" +
@@ -1903,12 +1938,16 @@ const file_braid_v1_verify_proto_rawDesc = "" +
 	"partitions\x18\x03 \x03(\x05R\n" +
 	"partitions\x12\x18\n" +
 	"\aoffsets\x18\x04 \x03(\x03R\aoffsets\x12-\n" +
-	"\x05terms\x18\x05 \x01(\v2\x17.braid.v1.AppendedTermsR\x05terms\"\xd7\x01\n" +
+	"\x05terms\x18\x05 \x01(\v2\x17.braid.v1.AppendedTermsR\x05terms\x12\x12\n" +
+	"\x04sums\x18\x06 \x03(\x06R\x04sums\x12\x14\n" +
+	"\x05rests\x18\a \x03(\x06R\x05rests\"\x8a\x02\n" +
 	"\rAppendedTerms\x128\n" +
 	"\x05since\x18\x01 \x03(\v2\".braid.v1.AppendedTerms.SinceEntryR\x05since\x12\x19\n" +
 	"\bwhy_more\x18\x02 \x01(\tR\awhyMore\x12\x1b\n" +
 	"\twhy_fewer\x18\x03 \x01(\tR\bwhyFewer\x12\x1a\n" +
-	"\bdistinct\x18\x04 \x01(\bR\bdistinct\x1a8\n" +
+	"\bdistinct\x18\x04 \x01(\bR\bdistinct\x12\x16\n" +
+	"\x06merged\x18\x05 \x01(\bR\x06merged\x12\x19\n" +
+	"\bleft_out\x18\x06 \x03(\tR\aleftOut\x1a8\n" +
 	"\n" +
 	"SinceEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +

@@ -29,6 +29,42 @@ type Archive interface {
 	NewRespeller() func(dst, row []byte) []byte
 }
 
+// Merger is an appended Target that may merge the rows which have the same key.
+type Merger interface {
+	// Merging returns a function that splits a row, for one goroutine, and names the columns that it leaves out. It is nil if no rows merge.
+	Merging() (split func(row []byte) Merged, leftOut []string)
+}
+
+// Merged stands for a row of a Merger.
+type Merged struct {
+	// Key is a hash, and never 0.
+	Key uint64
+	// Sum is that of the rows which were merged, and Rest that of one of them.
+	Sum, Rest uint64
+}
+
+// summary gathers what stands for some rows in a response.
+type summary struct {
+	// split is set if the target merges rows.
+	split               func([]byte) Merged
+	hashes, sums, rests []uint64
+}
+
+func (s *summary) add(row []byte) {
+	if s.split != nil {
+		s.put(s.split(row))
+	} else {
+		s.put(Merged{Key: hashOf(row)})
+	}
+}
+
+// put takes the zero Merged for a row that the target cannot hold.
+func (s *summary) put(m Merged) {
+	if s.hashes = append(s.hashes, m.Key); s.split != nil {
+		s.sums, s.rests = append(s.sums, m.Sum), append(s.rests, m.Rest)
+	}
+}
+
 // form stands for all that decides which row a record is appended as.
 func (b *binding) form() string {
 	parts := []any{b.topic.Topic, b.schema, b.sink.Files.Format}
@@ -66,10 +102,15 @@ func (s *rowsServer) ReadAppended(request *api.ReadAppendedRequest, stream api.T
 			c, _ := state.checkpoint(id)
 			from[bus.Partition{Topic: b.topic.Name, ID: id}], terms.Since[id] = 0, c.inForm(form).Since
 		}
-		if terms.WhyFewer, err = b.sendStored(ctx, stream.Send); err != nil {
+		var split func([]byte) Merged
+		if merger, may := b.target.(Merger); may {
+			split, terms.LeftOut = merger.Merging()
+			terms.Merged = split != nil
+		}
+		if terms.WhyFewer, err = b.sendStored(ctx, split, stream.Send); err != nil {
 			return err
 		}
-		if err := s.sendRecords(ctx, b, state.Ledger, from, stream.Send); err != nil {
+		if err := s.sendRecords(ctx, b, state.Ledger, from, split, stream.Send); err != nil {
 			return err
 		}
 		if terms.WhyMore, err = s.whyMore(ctx, b, state.Ledger, from.Partitions()); err != nil {
@@ -86,15 +127,15 @@ func (b *binding) tellsRowsApart() bool {
 }
 
 // sendStored sends the hashes of the target's rows, and says why some may be gone.
-func (b *binding) sendStored(ctx context.Context, send func(*api.ReadAppendedResponse) error) (gone string, err error) {
-	var hashes []uint64
+func (b *binding) sendStored(ctx context.Context, split func([]byte) Merged, send func(*api.ReadAppendedResponse) error) (gone string, err error) {
+	rows := summary{split: split}
 	flush := func() error {
-		full := hashes
-		hashes = nil
-		return send(&api.ReadAppendedResponse{Stored: full})
+		full := rows
+		rows = summary{split: split}
+		return send(&api.ReadAppendedResponse{Stored: full.hashes, Sums: full.sums, Rests: full.rests})
 	}
 	add := func(row []byte) error {
-		if hashes = append(hashes, hashOf(row)); len(hashes) < scanRows {
+		if rows.add(row); len(rows.hashes) < scanRows {
 			return nil
 		}
 		return flush()
@@ -114,20 +155,20 @@ func (b *binding) sendStored(ctx context.Context, send func(*api.ReadAppendedRes
 }
 
 // sendRecords sends the hash of the row that each of the topic's records gives.
-func (s *rowsServer) sendRecords(ctx context.Context, b *binding, l *Ledger, from bus.Offsets, send func(*api.ReadAppendedResponse) error) error {
+func (s *rowsServer) sendRecords(ctx context.Context, b *binding, l *Ledger, from bus.Offsets, split func([]byte) Merged, send func(*api.ReadAppendedResponse) error) error {
 	t := b.translatorOf(b.topic.Topic, s.service.Registry)
 	t.streamID = l.Basis.TopicID
-	hash := hashOf
+	asStored := func(row []byte) []byte { return row }
 	if archive, respells := b.target.(Archive); respells {
 		respell, respelt := archive.NewRespeller(), []byte(nil)
-		hash = func(row []byte) uint64 {
+		asStored = func(row []byte) []byte {
 			respelt = respell(respelt[:0], row)
-			return hashOf(respelt)
+			return respelt
 		}
 	}
 	var c Change
 	_, err := s.service.Cluster.ReadToEnd(ctx, from, func(records []bus.Record) error {
-		response := &api.ReadAppendedResponse{}
+		response, rows := &api.ReadAppendedResponse{}, summary{split: split}
 		for _, r := range records {
 			c = Change{record: r}
 			if err := t.identify(ctx, &c); err != nil {
@@ -136,14 +177,17 @@ func (s *rowsServer) sendRecords(ctx context.Context, b *binding, l *Ledger, fro
 			if err := t.encode(ctx, &c); err != nil {
 				return err
 			}
-			var sum uint64
-			if c.Action == Put {
-				sum = hash(c.Row)
-			} else if c.fault == nil {
+			switch {
+			case c.Action == Put:
+				rows.add(asStored(c.Row))
+			case c.fault != nil:
+				rows.put(Merged{})
+			default:
 				continue
 			}
-			response.Hashes, response.Partitions, response.Offsets = append(response.Hashes, sum), append(response.Partitions, r.ID), append(response.Offsets, r.Offset)
+			response.Partitions, response.Offsets = append(response.Partitions, r.ID), append(response.Offsets, r.Offset)
 		}
+		response.Hashes, response.Sums, response.Rests = rows.hashes, rows.sums, rows.rests
 		return send(response)
 	})
 	return err

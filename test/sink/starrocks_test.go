@@ -264,9 +264,50 @@ func TestVisitsExample(t *testing.T) {
 	d.Service(stack.SQLSink).Start()
 	d.Wait(d.Name)
 	s.expect("SELECT userid, bytes FROM TABLE_", "4|2048", "9|556")
-	if said := d.Braid("verify", d.Name); said.Code != 1 || !strings.Contains(said.Stdout, "merges the rows") {
+	if said := d.Braid("verify", d.Name); said.Code != 0 || !strings.Contains(said.Stdout, "2 rows, all equal") || !strings.Contains(said.Stdout, "equal to its sources") {
 		t.Errorf("verify says:\n%s", said.Output())
 	}
+}
+
+func TestStarRocksMergedRowsAreVerified(t *testing.T) {
+	t.Parallel()
+	s := newStarRocks(t)
+	d := harness.Deploy(t, harness.Only(stack.Control, stack.SQLSink), harness.Env("BRAID_SECRET_STARROCKS_URL="+s.url))
+	topic := d.Name + "_sales"
+	d.Servers.MakeTopic(topic, 2, "delete")
+	s.create("id VARCHAR(9), n BIGINT SUM, price DECIMAL(9,2) SUM, note VARCHAR(9) REPLACE, rate DOUBLE SUM", "AGGREGATE KEY (id)", "id")
+	var records []string
+	for i := range 60 {
+		records = append(records, "", fmt.Sprintf(`{"id":"k,%d","n":%d,"price":%d.25,"note":"\"%d","rate":0.5}`, i%6, i-40, 20-i, i))
+	}
+	d.Servers.Produce(topic, append(records, "", `{"id":"k,0","note":"last"}`, "", `{"id":null}`)...)
+	apply := func(table string) {
+		d.Apply(fmt.Sprintf(`{name: %s, sources: {k: {kafka: {}, tables: [{name: %s, columns: {id: text, n: int, price: "numeric(9,2)", note: text, rate: float8}}]}},
+  sinks: {out: {from: k.%[2]s, starrocks: {url: "${BRAID_SECRET_STARROCKS_URL}", table: %s}}}}`, d.Name, topic, table), "--allow-destructive")
+	}
+	expect := func(code int, mentions ...string) {
+		t.Helper()
+		said := d.Braid("verify", d.Name, "--repair")
+		if said.Code != code || slices.ContainsFunc(mentions, func(m string) bool { return !strings.Contains(said.Stdout, m) }) {
+			t.Fatalf("verify exits with %d, and says:\n%s", said.Code, said.Output())
+		}
+	}
+	apply(s.table)
+	expect(0, "7 rows, all equal", `NOT VERIFIED: the columns ["rate"]`)
+
+	// A sum counted twice, two errors that cancel, a value that no record has, and a stray key.
+	s.exec(`INSERT INTO TABLE_ (id, n, price, note) VALUES ('k,1', 15, 0, '"55'), ('k,2', 1, -0.01, '"56'), ('k,3', 0, 0, 'other'), ('new', 1, 1, 'x')`)
+	expect(1, "0 missing, 1 extra, 3 differing", "the row that merges partition", "a repair changes no appended row")
+
+	// Here a key keeps one record whole.
+	latest := *s
+	latest.table += "_latest"
+	t.Cleanup(latest.Drop)
+	latest.create("n INT NOT NULL, id VARCHAR(9), price DECIMAL(9,2), note VARCHAR(9), rate DOUBLE", "PRIMARY KEY (n)", "n")
+	apply(latest.table)
+	expect(1, "60 rows, all equal", "other parked records: 2") // those with no n
+	latest.exec("TRUNCATE TABLE TABLE_")
+	expect(1, "60 missing, 0 extra, 0 differing")
 }
 
 func TestStarRocksIsVerifiedAndRepaired(t *testing.T) {

@@ -80,6 +80,8 @@ func (s *session) statement(p *parser) (r result) {
 			refuse("Unknown table '%s'", name)
 		}
 		delete(db.tables, name)
+	case p.accept("TRUNCATE TABLE"):
+		clear(s.table(p).rows)
 	case p.accept("ALTER TABLE"):
 		t := s.table(p)
 		p.expect("ADD COLUMN")

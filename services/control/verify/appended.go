@@ -42,7 +42,21 @@ func (p recordPlace) String() string {
 
 func (a *audit) name() string { return "sink " + a.sink.Name }
 
-func (a *audit) differs() bool { return a.comparison.GetMissing()+a.comparison.GetExtra() > 0 }
+func (a *audit) differs() bool {
+	return a.comparison.GetMissing()+a.comparison.GetExtra()+a.comparison.GetDiffering() > 0
+}
+
+// mayLack reports whether the target may rightly be without a record.
+func (a *audit) mayLack(at recordPlace) bool {
+	return a.parked[at] || at.offset >= a.ends[bus.Partition{Topic: a.sink.From, ID: at.partition}]
+}
+
+// note says of n rows or records, if there are any, why they are not verified.
+func (a *audit) note(n int64, format string, args ...any) {
+	if n > 0 {
+		a.unverified = append(a.unverified, fmt.Sprintf(format, append([]any{n}, args...)...))
+	}
+}
 
 // auditAll compares the sinks that append. What differs is compared again, as a
 // letter may have been retried or a file moved while it was read.
@@ -111,22 +125,25 @@ func (v *run) compareAppended(ctx context.Context, a *audit) error {
 	entries := v.disk.newShelf()
 	defer entries.drop()
 	var terms *api.AppendedTerms
-	var key []byte
-	add := func(hash uint64, side byte, partition int32, n int64) {
+	var response *api.ReadAppendedResponse
+	var key, value []byte
+	add := func(i int, hash uint64, side byte, partition int32, n int64) {
 		key = append(binary.BigEndian.AppendUint64(key[:0], hash), side)
 		key = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(key, uint32(partition)), uint64(n))
-		entries.set(key, key[:1])
+		if value = append(value[:0], side); len(response.Sums) > 0 {
+			value = appendMerged(value[:0], response.Sums[i], response.Rests[i])
+		}
+		entries.set(key, value)
 	}
 	stream, err := api.NewTargetRowsServiceClient(conn).ReadAppended(ctx, &api.ReadAppendedRequest{Sink: v.sinkName(a.sink)})
 	for stored := int64(0); err == nil; {
-		var response *api.ReadAppendedResponse
 		response, err = stream.Recv()
-		for _, hash := range response.GetStored() {
+		for i, hash := range response.GetStored() {
 			stored++
-			add(hash, storedRow, 0, stored)
+			add(i, hash, storedRow, 0, stored)
 		}
 		for i, hash := range response.GetHashes() {
-			add(hash, givenRow, response.Partitions[i], response.Offsets[i])
+			add(i, hash, givenRow, response.Partitions[i], response.Offsets[i])
 		}
 		v.count(len(response.GetStored()) + len(response.GetHashes()))
 		terms = cmp.Or(response.GetTerms(), terms)
@@ -140,7 +157,18 @@ func (v *run) compareAppended(ctx context.Context, a *audit) error {
 	return a.settle(ctx, entries, terms, v.limit)
 }
 
-// tally goes through an audit's entries, a hash at a time.
+const strayRow = "a row that no record gives"
+
+// judge goes through an audit's entries, a hash at a time: first its rows, then its records.
+type judge interface {
+	addRow(value []byte)
+	addRecord(at recordPlace, value []byte)
+	endHash()
+	// finish notes what could not be verified.
+	finish()
+}
+
+// tally is the judge of a target that has a row for each record.
 type tally struct {
 	*audit
 	terms *api.AppendedTerms
@@ -164,30 +192,27 @@ func (a *audit) settle(ctx context.Context, entries *shelf, terms *api.AppendedT
 			t.whyMore = cmp.Or(t.whyMore, "its columns or format have changed")
 		}
 	}
+	var j judge = t
+	if terms.Merged {
+		j = &merger{tally: t}
+	}
 	var hash []byte
-	if err := entries.each(ctx, func(key, _ []byte) error {
+	if err := entries.each(ctx, func(key, value []byte) error {
 		if !bytes.Equal(hash, key[:hashBytes]) {
-			t.endHash()
+			j.endHash()
 			hash = append(hash[:0], key[:hashBytes]...)
 		}
 		if place := key[hashBytes+1:]; key[hashBytes] == storedRow {
-			t.rows++
+			j.addRow(value)
 		} else {
-			t.addRecord(recordPlace{int32(binary.BigEndian.Uint32(place)), int64(binary.BigEndian.Uint64(place[4:]))})
+			j.addRecord(recordPlace{int32(binary.BigEndian.Uint32(place)), int64(binary.BigEndian.Uint64(place[4:]))}, value)
 		}
 		return nil
 	}); err != nil {
 		return err
 	}
-	t.endHash()
-	note := func(n int64, format string, args ...any) {
-		if n > 0 {
-			a.unverified = append(a.unverified, fmt.Sprintf(format, append([]any{n}, args...)...))
-		}
-	}
-	note(t.gone, "%d records have no row, and %s", terms.WhyFewer)
-	note(t.older, "%d records are from before its columns or format changed, and match no row")
-	note(t.strays, "%d rows match no record, and %s", t.whyMore)
+	j.endHash()
+	j.finish()
 	if t.found.Rows+t.found.Extra > 0 || len(a.unverified) == 0 {
 		slices.SortFunc(t.found.Differences, func(a, b *api.Difference) int { return byKey(a.Key, b.Key) })
 		a.comparison = t.found
@@ -195,10 +220,17 @@ func (a *audit) settle(ctx context.Context, entries *shelf, terms *api.AppendedT
 	return nil
 }
 
-// addRecord follows the hash's rows.
-func (t *tally) addRecord(at recordPlace) {
+func (t *tally) finish() {
+	t.note(t.gone, "%d records have no row, and %s", t.terms.WhyFewer)
+	t.note(t.older, "%d records are from before its columns or format changed, and match no row")
+	t.note(t.strays, "%d rows match no record, and %s", t.whyMore)
+}
+
+func (t *tally) addRow([]byte) { t.rows++ }
+
+func (t *tally) addRecord(at recordPlace, _ []byte) {
 	switch t.last = at; {
-	case t.parked[at] || at.offset >= t.ends[bus.Partition{Topic: t.sink.From, ID: at.partition}]:
+	case t.mayLack(at):
 		t.optional++
 	case at.offset < t.terms.Since[at.partition]:
 		if t.optional++; t.owed+t.optional > t.rows {
@@ -232,7 +264,7 @@ func (t *tally) endHash() {
 	for range min(extra, int64(t.limit)) {
 		t.list(api.DifferenceKind_DIFFERENCE_KIND_EXTRA, func() string {
 			if records == 0 {
-				return "a row that no record gives"
+				return strayRow
 			}
 			return "a copy of " + t.last.String()
 		})

@@ -17,8 +17,10 @@ func storable(id []byte) bool { return bytes.HasPrefix(id, []byte("{")) }
 
 // mapping writes rows for a table as it was found. A row is a JSON object, and so is an ID, of the key's columns.
 type mapping struct {
-	table              string
-	primary, duplicate bool
+	table                         string
+	primary, aggregate, duplicate bool
+	// defaultedKey names a column of the table's key that no field fills.
+	defaultedKey string
 	// fields are in the schema's order, and key has the place of each key column.
 	fields []field
 	key    []int
@@ -33,10 +35,15 @@ type field struct {
 }
 
 func newMapping(name string, found *table, schema row.Schema) *mapping {
-	m := &mapping{table: name, primary: found.primary, duplicate: found.duplicate}
+	m := &mapping{table: name, primary: found.primary, aggregate: found.aggregate, duplicate: found.duplicate}
 	for i, c := range schema.Columns {
 		to := found.columns[found.find(c.Name)]
 		m.fields = append(m.fields, field{to, &schema.Columns[i].Type, append(row.AppendJSONString(nil, to.name), ':')})
+	}
+	for _, c := range found.columns {
+		if c.key && !slices.Contains(m.names(), c.name) {
+			m.defaultedKey = c.name
+		}
 	}
 	for _, c := range schema.Key {
 		m.key = append(m.key, row.Index(schema.Columns, c.Name))

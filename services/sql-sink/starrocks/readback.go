@@ -70,11 +70,11 @@ func (t *target) read(ctx context.Context, m *mapping, where string, each func(i
 
 func (t *target) Scan(ctx context.Context, each func(id, row []byte) error) error {
 	m := t.mapping.Load()
-	if t.Appends && !m.duplicate {
-		return problem.New(sink.CodeUnreadable, "table %s merges the rows that it is given", t.Name())
+	if t.Appends && !m.duplicate && m.defaultedKey != "" {
+		return problem.New(sink.CodeUnreadable, "table %s merges rows by column %q, which the sink does not write", t.Name(), m.defaultedKey)
 	}
 	// With no key to fetch a row by, nothing but its bytes can be compared.
-	if i := slices.IndexFunc(m.fields, func(f field) bool { return f.class == nested }); t.Appends && i >= 0 {
+	if i := slices.IndexFunc(m.fields, func(f field) bool { return f.class == nested }); t.Appends && m.duplicate && i >= 0 {
 		return problem.New(sink.CodeUnreadable, "table %s respells the values of column %q", t.Name(), m.fields[i].name)
 	}
 	return t.read(ctx, m, "", each)

@@ -63,6 +63,7 @@ func (t *target) describe(ctx context.Context) (*table, error) {
 		c := parseColumn(d[0], d[1])
 		c.notNull, c.key = strings.EqualFold(d[2], "no"), d[3] == "true"
 		c.filled = !c.notNull || d[4] != "" || d[5] != ""
+		c.merge, _, _ = strings.Cut(d[5], ",")
 		found.columns = append(found.columns, c)
 	}
 	return found, err

@@ -47,6 +47,8 @@ type column struct {
 	notNull, key bool
 	// filled says that StarRocks has a value for it when a load has none.
 	filled bool
+	// merge is an aggregate table's function for the column.
+	merge string
 }
 
 var typeForm = regexp.MustCompile(`^([a-z]*)\w*(?:\((\d+)(?:, ?(\d+))?\))?`)
