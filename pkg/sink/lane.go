@@ -260,7 +260,11 @@ func (l *lane) refresh(ctx context.Context, current time.Time) error {
 		if current.After(l.checkpoint.Current) {
 			l.checkpoint.Current = current
 		}
-		if time.Since(l.checkpoint.Written) < min(heartbeat, l.tombstones/4) {
+		every := staleCheckpoint
+		if l.partition == l.partitions[0] {
+			every = heartbeat
+		}
+		if time.Since(l.checkpoint.Written) < min(every, l.tombstones/4) {
 			return nil
 		}
 		return l.commit(ctx, nil, l.checkpoint, nil)

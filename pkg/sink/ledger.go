@@ -13,8 +13,10 @@ import (
 const (
 	// version is that of the stored Ledger and Checkpoint, and of all that a target keeps beside them.
 	version = 1
-	// heartbeat is the longest that a running sink leaves a checkpoint unwritten.
+	// heartbeat is how often an idle replica writes its first checkpoint, which shows that the sink is alive.
 	heartbeat = 10 * time.Second
+	// staleCheckpoint is how often it writes the others.
+	staleCheckpoint = 5 * time.Minute
 	// abandonedAfter is how long another pipeline must have been silent before its target can be taken.
 	abandonedAfter = 3 * heartbeat
 )

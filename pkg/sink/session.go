@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// watchEvery is how often the target and the topic's ends are looked at.
-	watchEvery = time.Second
+	// The target and the topic's ends are looked at every watchEvery. A process with very
+	// many sinks allows watchShare for each, up to a pause that is well within leastPatience.
+	watchEvery, watchShare, longestWatch = time.Second, 40 * time.Millisecond, 4 * time.Second
 	// publishEvery is how often the stages upstream, which pace themselves by it, hear how far the sink is.
 	publishEvery = 100 * time.Millisecond
 )
@@ -175,8 +176,13 @@ func (s *session) publish(ctx context.Context) error {
 	return nil
 }
 
+// watching counts the process's sessions.
+var watching atomic.Int64
+
 // watch notices a replaced target, and keeps the checkpoints' times fresh.
 func (s *session) watch(ctx context.Context) error {
+	watching.Add(1)
+	defer watching.Add(-1)
 	began := s.offsets()
 	var ends bus.Offsets
 	var sampled, current time.Time
@@ -192,7 +198,7 @@ func (s *session) watch(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := bus.Sleep(ctx, watchEvery); err != nil {
+		if err := bus.Sleep(ctx, min(max(watchEvery, time.Duration(watching.Load())*watchShare), longestWatch)); err != nil {
 			return err
 		}
 		if _, err := s.inspect(ctx); err != nil {

@@ -55,7 +55,9 @@ func manyTables(t *trial, count int) {
 		t.timed("tables: apply", count, func() { r.Apply(file) }),
 		r.settled("load", func() {}),
 		r.settled("change a row of each", func() { r.changeSmallTables(count) }),
-		r.status())
+		r.status(),
+		r.verify(100))
+	t.idle("tables: idle", count)
 }
 
 // manyPipelines gives each table a pipeline of its own, with a view.

@@ -121,6 +121,7 @@ func (t *trial) idle(row string, size int) {
 	for name, pid := range t.own {
 		r.Own[name] = Usage{CPU: r.Own[name].CPU, PeakMB: megabytes(pid(), "VmRSS:")}
 		r.Figures["anonymous-MB"] += megabytes(pid(), "RssAnon:")
+		r.Figures["threads"] += procNumber(pid(), "status", "Threads:")
 	}
 	r.Figures["MB"] = r.Total().PeakMB
 	t.record(r)

@@ -35,8 +35,8 @@ func BenchmarkWide(b *testing.B) {
 			{"text-keys", 400_000, keyedBy("'key/' || md5(%s::text)")},
 			{"uuid-keys", 400_000, keyedBy("md5(%s::text)::uuid")},
 			{"hot-parent", 400_000, hotParent},
-			{"nested", 400_000, loadAndChange(shop.Nested)},
-			{"group-by", 400_000, loadAndChange(shop.Grouped)},
+			{"nested", 400_000, nested},
+			{"group-by", 400_000, grouped},
 			{"one-group", 400_000, oneGroup},
 			{"large-state", 100_000, largeState},
 			{"one-row-transactions", 100_000, oneRowTransactions},
@@ -115,12 +115,15 @@ func (r *rig) arrival(statement string, filter bson.M) time.Duration {
 
 const changeATenth = "UPDATE orders SET quantity = quantity + 10 WHERE hashint4(id) % 10 = 0"
 
-func loadAndChange(query string) func(*trial, int) {
-	return func(t *trial, orders int) {
-		r := t.rig(orders)
-		r.DB.Exec("CREATE INDEX ON orders (customerid)")
-		r.record(r.load(query), r.change("change a tenth", changeATenth))
-	}
+func nested(t *trial, orders int) {
+	r := t.rig(orders)
+	r.DB.Exec("CREATE INDEX ON orders (customerid)")
+	r.record(r.load(shop.Nested), r.verify(r.Customers()), r.change("change a tenth", changeATenth))
+}
+
+func grouped(t *trial, orders int) {
+	r := t.rig(orders)
+	r.record(r.load(shop.Grouped), r.verify(min(50, r.Products())), r.change("change a tenth", changeATenth))
 }
 
 func hundredColumns(t *trial, orders int) {
@@ -219,17 +222,22 @@ func oneRowTransactions(t *trial, orders int) {
 func operations(t *trial, orders int) {
 	r := t.rig(orders)
 	r.record(r.load(shop.Orders), r.status(), t.timed("operations: apply, unchanged", orders, r.apply))
-	t.record(t.timed("operations: verify", orders, func() {
-		if out := r.MustBraid("verify", r.Name); !strings.Contains(out, fmt.Sprintf("%d rows, all equal", orders)) {
-			t.Fatalf("verify printed %s", out)
-		}
-	}))
+	t.record(r.verify(orders))
 	unused := r.change("change an unused column of every customer", "UPDATE customers SET note = 'called'")
 	joiner := r.Service(stack.Joiner)
 	joiner.Stop()
 	joiner.WipeData()
 	r.DB.Exec("UPDATE products SET price = price + 1 WHERE id = 1")
 	r.record(unused, r.settled("joiner recovers from a wiped disk", joiner.Start))
+}
+
+// verify measures `braid verify`, which must find a sink of so many rows, and all right.
+func (r *rig) verify(rows int) Result {
+	return r.t.timed(r.t.base.Row+": verify", r.t.base.Size, func() {
+		if out := r.MustBraid("verify", r.Name); !strings.Contains(out, fmt.Sprintf(" %d rows, all equal", rows)) || !strings.Contains(out, "equal to its sources") {
+			r.t.Fatalf("verify printed %s", out)
+		}
+	})
 }
 
 // status returns the median of five runs of `braid status`.

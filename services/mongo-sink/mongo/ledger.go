@@ -3,6 +3,7 @@ package mongo
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/google/uuid"
@@ -30,8 +31,9 @@ func (t *target) ledgerID() entryID { return entryID{Collection: t.sink.Collecti
 
 func (t *target) checkpointID(partition int32) entryID { return entryID{t.sink.Collection, &partition} }
 
+// allCheckpoints is a range of the _id index, since all the sinks of a database keep their entries together.
 func (t *target) allCheckpoints() bson.M {
-	return bson.M{"_id.collection": t.sink.Collection, "_id.partition": bson.M{"$exists": true}}
+	return bson.M{"_id": bson.M{"$gte": t.checkpointID(0), "$lte": t.checkpointID(math.MaxInt32)}}
 }
 
 func (t *target) readCheckpoints(ctx context.Context, filter bson.M) (stored []storedCheckpoint, err error) {
