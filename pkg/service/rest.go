@@ -28,7 +28,8 @@ var ballast []byte
 func tuneGarbageCollector() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		ballast = make([]byte, 48<<20)
-		runtime.KeepAlive(ballast)
+		// Go clears the whole of it, which makes it resident, if any of its pages has been used before.
+		releasePages(ballast)
 		debug.SetGCPercent(40)
 	}
 }
