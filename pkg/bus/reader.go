@@ -22,6 +22,14 @@ const (
 	briefWait = 100 * time.Millisecond
 )
 
+// A broker holds a fetch until it has a record, or for one of these times. The long one makes an idle
+// reader cheap. Under load it would stall a partition that was left out of a fetch because the queue was full.
+const (
+	busyFetchMillis, restingFetchMillis = 100, 1000
+	// restAfter is how long a reader goes without a record before it changes to the long one.
+	restAfter = 8 * time.Second
+)
+
 // Limit bounds a batch.
 type Limit struct{ Records, Bytes int }
 
@@ -37,13 +45,15 @@ type Reader struct {
 	// askAgain is set while a transaction marker may still follow the last record.
 	askAgain   bool
 	lastRecord time.Time
+	// filled says that the last batch reached its limit.
+	filled bool
 }
 
 // NewReader starts reading at the given offsets. Zero means the first record there is.
-func (c *Cluster) NewReader(from Offsets) (*Reader, error) { return c.newReader(from, 100) }
+func (c *Cluster) NewReader(from Offsets) (*Reader, error) { return c.newReader(from, busyFetchMillis) }
 
 func (c *Cluster) newReader(from Offsets, fetchWaitMillis int) (*Reader, error) {
-	r := &Reader{cluster: c, fetchWaitMillis: fetchWaitMillis, position: Offsets{}}
+	r := &Reader{cluster: c, fetchWaitMillis: fetchWaitMillis, position: Offsets{}, lastRecord: time.Now()}
 	maps.Copy(r.position, from)
 	if err := r.connect(); err != nil {
 		return nil, err
@@ -125,6 +135,9 @@ func (r *Reader) Poll(ctx context.Context, wait time.Duration, limit Limit) ([]R
 	} else if time.Since(r.lastRecord) > time.Second {
 		r.batch = nil // a quiet reader holds no memory
 	}
+	if err := r.changePace(wait); err != nil {
+		return nil, err
+	}
 	for size := 0; len(r.batch) < limit.Records && size < limit.Bytes; wait = 0 {
 		next, err := r.next(ctx, wait)
 		if err != nil {
@@ -147,7 +160,22 @@ func (r *Reader) Poll(ctx context.Context, wait time.Duration, limit Limit) ([]R
 			return r.batch, r.settle()
 		}
 	}
+	r.filled = true
 	return r.batch, r.settle()
+}
+
+// changePace takes a new client when the reader comes to rest or is busy again, as a client's fetch wait is fixed.
+func (r *Reader) changePace(wait time.Duration) error {
+	filled := r.filled
+	switch r.filled = false; {
+	case r.fetchWaitMillis == restingFetchMillis && filled:
+		r.fetchWaitMillis = busyFetchMillis
+	case r.fetchWaitMillis == busyFetchMillis && wait >= IdleWait && time.Since(r.lastRecord) > restAfter:
+		r.fetchWaitMillis = restingFetchMillis
+	default:
+		return nil
+	}
+	return r.connect()
 }
 
 // next returns the client's next event, or nil. The client cannot be interrupted, so a long wait is left behind when ctx ends.
