@@ -1,5 +1,16 @@
-# Needs Linux, Go, a C compiler, and micromamba, mamba or conda. docs/local-stack.md has the details.
+# 'install' and 'dist' need Go and a C compiler. The rest also need Linux, and micromamba, mamba or conda.
+# docs/install.md and CONTRIBUTING.md have the details.
 
+# Where 'make install' puts Braid, and a folder to stage that in.
+PREFIX ?= /usr/local
+DESTDIR ?=
+# Where 'make dist' puts the archive, and what compresses it.
+DIST = dist
+COMPRESS = gzip
+# The folder of programs that those two package.
+BIN = bin
+# The git revision, or the folder of programs, that 'make test-upgrade' starts from.
+FROM ?=
 # The stack's folder, and a number to add to each of its ports.
 STACK ?= $(or $(BRAID_STACK),.stack)
 PORT_OFFSET ?=
@@ -21,17 +32,32 @@ CASES ?= ../shared/data/ksql-cases
 # 'make test-compose IMAGES=real' uses your Docker engine and the makers' images.
 IMAGES ?= stand-ins
 
+go_build = go build -ldflags=-w
+programs = ./cmd/... ./services/...
+with_servers = bin/stack run
 stack = bin/stack -dir "$(STACK)" $(if $(PORT_OFFSET),-offset "$(PORT_OFFSET)")
 install_tools = test/stack/tools/install.sh
 with_tools = tools=$$($(install_tools)) && PATH="$$tools/bin:$$PATH"
 packages = ./... ./test/...
-bench = bin/stack run go test -vet=off ./test/bench -run '^$$' -benchtime 1x -timeout 0 -bench
+bench = $(with_servers) go test -vet=off ./test/bench -run '^$$' -benchtime 1x -timeout 0 -bench
 recorded = -results "$(abspath $(RESULTS))"
 
+.PHONY: install uninstall dist programs test-upgrade
 .PHONY: help prerequisites build ready demo up down clean test test-compose test-parity bench bench-peers bench-wide bench-connectors bench-report fuzz ksql-cases chaos chaos-memory lint generate
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 18
+
+install: programs ## Install Braid: PREFIX=DIR
+	@deploy/package.sh install
+
+uninstall: ## Remove it, and keep its data: PREFIX=DIR
+	@deploy/package.sh uninstall
+
+dist: programs ## Write an archive and its checksum to dist/
+	@deploy/package.sh dist
+
+$(foreach name,PREFIX DESTDIR DIST COMPRESS BIN,$(eval install uninstall dist: export $(name) := $$($(name))))
 
 demo: ready ## Start the stack and run the orders example
 	@$(stack) up
@@ -49,13 +75,16 @@ clean: bin/stack ## Stop them, and remove their data and the built programs
 
 # Brokers that live for minutes spend more on optimising themselves than it saves. 'make lint' runs go vet.
 test: ready ## Run every test, beside servers of its own
-	JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 bin/stack run go test -vet=off -count=1 -timeout 18m $(ARGS) $(packages)
+	JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 $(with_servers) go test -vet=off -count=1 -timeout 18m $(ARGS) $(packages)
 
 test-compose: ready ## Try docker-compose.yml and the images
 	test/compose/run.sh $(IMAGES)
 
+test-upgrade: ready ## Replace an older build's services under load: FROM=REVISION or DIR
+	old=$$(test/install/older.sh "$(FROM)" $(go_build)) && $(with_servers) go test -v -vet=off -count=1 -run Upgrade ./test/install -from "$$old" $(ARGS)
+
 test-parity: ready ## Compare Braid's topics with Debezium's, and have Java read them
-	bin/stack run go test -vet=off -count=1 ./test/parity -java $(ARGS)
+	$(with_servers) go test -vet=off -count=1 ./test/parity -java $(ARGS)
 
 bench: ready ## Measure Braid alone, beside servers of its own (two minutes)
 	$(bench) '$(or $(BENCH),Table)' $(ARGS)
@@ -73,10 +102,10 @@ bench-report: ## Write the results of those three into docs/benchmarks.md
 	go run ./test/bench/report -page docs/benchmarks.md "$(RESULTS)"
 
 chaos: ready ## Run the fault campaign (about 20 minutes)
-	bin/stack run go test -v -count=1 -timeout 0 -run Campaign ./test/chaos -seed $(SEED) -faults $(FAULTS) -takeover 15s $(ARGS)
+	$(with_servers) go test -v -count=1 -timeout 0 -run Campaign ./test/chaos -seed $(SEED) -faults $(FAULTS) -takeover 15s $(ARGS)
 
 chaos-memory: ready ## Watch memory through a huge transaction and a ten-minute outage
-	bin/stack run go test -v -count=1 -timeout 0 -parallel 3 -run Memory ./test/chaos -rows 1000000 -outage 10m $(ARGS)
+	$(with_servers) go test -v -count=1 -timeout 0 -parallel 3 -run Memory ./test/chaos -rows 1000000 -outage 10m $(ARGS)
 
 fuzz: prerequisites ## Fuzz each parser and decoder
 	test/fuzz.sh '$(FUZZTIME)' '$(FUZZ)'
@@ -94,14 +123,19 @@ generate: prerequisites ## Regenerate the gRPC code from proto/
 
 build: prerequisites ## Build every program into bin/
 	@echo "Building into bin/ (a few minutes the first time)"
-	@go build -ldflags=-w -o bin/ ./cmd/... ./services/... ./test/cmd/stack ./test/cmd/demo ./test/cmd/trace-relay ./test/cmd/mssql-sim ./test/cmd/starrocks-sim
+	@$(go_build) -o bin/ $(programs) ./test/cmd/stack ./test/cmd/demo ./test/cmd/trace-relay ./test/cmd/mssql-sim ./test/cmd/starrocks-sim
+
+programs:
+	@test/stack/tools/prerequisites.sh --build
+	@echo "Building into bin/ (a few minutes the first time)"
+	@$(go_build) -o bin/ $(programs)
 
 # The download and the build overlap, since one waits for the network and the other for the processor.
 ready: prerequisites
 	@$(install_tools) >/dev/null & install=$$!; $(MAKE) --no-print-directory build; built=$$?; wait $$install && exit $$built
 
 bin/stack: | prerequisites
-	@go build -ldflags=-w -o bin/ ./test/cmd/stack
+	@$(go_build) -o bin/ ./test/cmd/stack
 
 prerequisites:
 	@test/stack/tools/prerequisites.sh

@@ -66,9 +66,10 @@ Exit codes: 0 done, 1 a problem, 2 wrong usage, 3 control is out of reach, 4 tim
 	}
 	root.SetVersionTemplate("braid {{.Version}}\n")
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
-	root.PersistentFlags().StringVar(&c.address, "addr", cmp.Or(os.Getenv("BRAID_ADDR"), "127.0.0.1:7400"), "control's host:port, in place of BRAID_ADDR")
+	root.PersistentFlags().StringVar(&c.address, "addr", cmp.Or(os.Getenv("BRAID_ADDR"), controlAddress), "control's host:port, in place of BRAID_ADDR")
 	root.AddCommand(c.check(), c.apply(), c.status(), c.wait(), c.verify(), c.pause(), c.resume(), c.delete(), c.snapshot(), c.tail(), c.explain(), c.deadLetters())
 	root.AddCommand(c.sql(), c.importFiles())
+	root.AddCommand(c.serve())
 	root.SetArgs(args)
 	root.SetOut(c.out)
 	root.SetErr(c.errOut)

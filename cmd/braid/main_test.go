@@ -32,6 +32,7 @@ func TestWrongUse(t *testing.T) {
 		{"snapshot p", "usage: braid snapshot NAME TABLE", exitUsage},
 		{"deadletters p --retry --discard", "retry", exitUsage},
 		{"deadletters p abc --retry", "leave out the id", exitUsage},
+		{"serve joyner", "none of the services control, capture-postgres", exitUsage},
 		{"check -f absent.yaml", "no such file", exitProblem},
 		{"check --json -f absent.yaml", `{"problems":[{"code":"file.unreadable"`, exitProblem},
 	} {

@@ -37,6 +37,7 @@ type Deployment struct {
 
 	t        testing.TB
 	dir      string
+	programs string
 	services []string
 	env      []string
 	replicas map[string][]*Replica
@@ -51,6 +52,17 @@ func Only(services ...string) Option { return func(d *Deployment) { d.services =
 // Env gives every service further NAME=value settings, such as secrets.
 func Env(settings ...string) Option {
 	return func(d *Deployment) { d.env = append(d.env, settings...) }
+}
+
+// Programs takes the services and the braid command from a folder, in place of this build's.
+func Programs(dir string) Option { return func(d *Deployment) { d.programs = dir } }
+
+func (d *Deployment) binary(name string) string {
+	d.t.Helper()
+	if d.programs != "" {
+		return filepath.Join(d.programs, name)
+	}
+	return Binary(d.t, name)
 }
 
 // Deploy starts one replica of each basic service beside the shared servers.
@@ -86,7 +98,7 @@ func (d *Deployment) NewReplica(service string, settings ...string) *Replica {
 	d.t.Helper()
 	spec := stack.Service{
 		Name: fmt.Sprint(service, "-", len(d.replicas[service])+1), Dir: d.dir,
-		Binary: Binary(d.t, service), Port: FreePort(d.t), Servers: d.Servers.Addresses,
+		Binary: d.binary(service), Port: FreePort(d.t), Servers: d.Servers.Addresses,
 		Env: slices.Concat([]string{"BRAID_PREFIX=" + d.Prefix, "BRAID_KEY=" + d.Key}, d.env, settings),
 	}
 	if service == stack.Control {
@@ -162,7 +174,7 @@ func (r Result) Output() string { return r.Stdout + r.Stderr }
 // tests that read its output while it runs. It is killed when ctx ends.
 func (d *Deployment) Command(ctx context.Context, args ...string) *exec.Cmd {
 	d.t.Helper()
-	cmd := exec.CommandContext(ctx, Binary(d.t, "braid"), args...)
+	cmd := exec.CommandContext(ctx, d.binary("braid"), args...)
 	cmd.Dir = d.dir
 	cmd.Env = append([]string{"BRAID_ADDR=" + d.Addr}, d.env...)
 	return cmd

@@ -64,23 +64,35 @@ var claims struct {
 // FreePort returns a port that stays free while its server is down. It lies below
 // the range that the kernel gives to outgoing connections, and other callers on
 // this machine skip it for as long as this program runs.
-func FreePort() (int, error) {
+func FreePort() (int, error) { return FreePortRun(1) }
+
+// FreePortRun returns the first of n ports in a row, each as FreePort would.
+func FreePortRun(n int) (int, error) {
 	for range 1000 {
-		port := 18000 + rand.IntN(9000)
-		claim, err := net.Listen("unix", fmt.Sprintf("@braid-port-%d", port))
-		if err != nil {
-			continue
+		first, claimed := 18000+rand.IntN(9000-n), 0
+		for claimed < n && claimPort(first+claimed) {
+			claimed++
 		}
-		if !portFree(port) {
-			claim.Close()
-			continue
+		if claimed == n {
+			return first, nil
 		}
-		claims.Lock()
-		claims.held = append(claims.held, claim)
-		claims.Unlock()
-		return port, nil
 	}
 	return 0, errors.New("found no free port between 18000 and 27000")
+}
+
+func claimPort(port int) bool {
+	claim, err := net.Listen("unix", fmt.Sprintf("@braid-port-%d", port))
+	if err != nil {
+		return false
+	}
+	if !portFree(port) {
+		claim.Close()
+		return false
+	}
+	claims.Lock()
+	defer claims.Unlock()
+	claims.held = append(claims.held, claim)
+	return true
 }
 
 // portFree binds without listening. A child process that is being started at this

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Says which of the programs that the Makefile needs are missing, and how to get each.
+# With --build, it looks only for those that compile Braid.
 set -u
 here=$(cd "$(dirname "$0")" && pwd)
 status=0
@@ -8,7 +9,7 @@ missing() {
 	status=1
 }
 
-if [ "$(uname -s)" != Linux ]; then
+if [ "${1:-}" != --build ] && [ "$(uname -s)" != Linux ]; then
 	missing "The local stack runs on Linux only. Here, use 'docker compose up' instead."
 	exit $status
 fi
@@ -24,5 +25,5 @@ elif [ "$(go env CGO_ENABLED)" != 1 ]; then
 	missing "cgo is off, and Braid's Kafka client and SQL parser need it. Set CGO_ENABLED=1."
 fi
 
-"$here/install.sh" --check >/dev/null || status=1
+[ "${1:-}" = --build ] || "$here/install.sh" --check >/dev/null || status=1
 exit $status
