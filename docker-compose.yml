@@ -45,7 +45,7 @@ services:
 
   control:
     <<: *service
-    build: {<<: *build, target: control}
+    build: {<<: *build, args: {SERVICE: control, PORT: 7400}}
     hostname: control
     environment: *settings
     ports: ["127.0.0.1:${CONTROL_PORT:-7400}:7400", "127.0.0.1:${REGISTRY_PORT:-8081}:8081", "127.0.0.1:${PROXY_PORT:-8082}:8082", "127.0.0.1:${CONNECT_PORT:-8083}:8083"]
@@ -53,7 +53,7 @@ services:
 
   capture-mssql:
     <<: *service
-    build: {<<: *build, target: capture-mssql}
+    build: {<<: *build, args: {SERVICE: capture-mssql, PORT: 7402}}
     hostname: capture-mssql
     environment:
       <<: *settings
@@ -62,7 +62,7 @@ services:
 
   capture-postgres:
     <<: *service
-    build: {<<: *build, target: capture-postgres}
+    build: {<<: *build, args: {SERVICE: capture-postgres, PORT: 7401}}
     hostname: capture-postgres
     environment:
       <<: *settings
@@ -71,14 +71,14 @@ services:
 
   joiner:
     <<: *service
-    build: {<<: *build, target: joiner}
+    build: {<<: *build, args: {SERVICE: joiner, PORT: 7403}}
     hostname: joiner
     environment: *settings
     volumes: ["secrets:/secrets:ro", "joiner:/data"]
 
   mongo-sink:
     <<: *service
-    build: {<<: *build, target: mongo-sink}
+    build: {<<: *build, args: {SERVICE: mongo-sink, PORT: 7404}}
     hostname: mongo-sink
     environment:
       <<: *settings
@@ -90,7 +90,7 @@ services:
   capture-mongo:
     <<: *service
     profiles: [capture-mongo, quotes]
-    build: {<<: *build, target: capture-mongo}
+    build: {<<: *build, args: {SERVICE: capture-mongo, PORT: 7405}}
     hostname: capture-mongo
     environment:
       <<: *settings
@@ -100,7 +100,7 @@ services:
   capture-mysql:
     <<: *service
     profiles: [capture-mysql, movies]
-    build: {<<: *build, target: capture-mysql}
+    build: {<<: *build, args: {SERVICE: capture-mysql, PORT: 7406}}
     hostname: capture-mysql
     environment:
       <<: *settings
@@ -110,7 +110,7 @@ services:
   sql-sink:
     <<: *service
     profiles: [sql-sink, quotes, visits]
-    build: {<<: *build, target: sql-sink}
+    build: {<<: *build, args: {SERVICE: sql-sink, PORT: 7407}}
     hostname: sql-sink
     environment:
       <<: *settings
@@ -122,7 +122,7 @@ services:
   file-sink:
     <<: *service
     profiles: [file-sink, logs]
-    build: {<<: *build, target: file-sink}
+    build: {<<: *build, args: {SERVICE: file-sink, PORT: 7408}}
     hostname: file-sink
     environment: *settings
     volumes: ["secrets:/secrets:ro", "files:/files"]
