@@ -103,12 +103,12 @@ expect "deleted order" "$(orders '{"_id": 2}')" ""
 retry all_traced || fail "Jaeger lacks a service's traces. It has: $(traced)"
 on_host "$tools/bin/kcat" -b 127.0.0.1:9092 -L | grep orders.store.public.products >/dev/null || fail "Kafka does not list the products topic to the host."
 
-step "Running the README's grpcurl line on the host"
+step "Running the manual's grpcurl line on the host"
 token=$(token)
 (
 	docker() { compose "${@:2}"; }
 	grpcurl() { on_host "$tools/bin/grpcurl" "$@"; }
-	eval "$(grep '^grpcurl ' README.md)"
+	eval "$(grep '^grpcurl .*docker compose' docs/grpc.md)"
 ) | grep RUNNING >/dev/null || fail "It does not say that the pipeline is RUNNING."
 [[ $(grpc -d '{"name": "orders"}' 127.0.0.1:7400 braid.v1.ControlService/GetStatus 2>&1) == *Unauthenticated* ]] ||
 	fail "A call without the token was not refused."

@@ -31,11 +31,11 @@ type Block struct {
 	Text    string
 }
 
-// Pages lists the README and the Markdown files of docs and examples, relative to the repository's root.
+// Pages lists the Markdown files at the top and in docs, examples and deploy, relative to the repository's root.
 func Pages(t testing.TB) []string {
 	t.Helper()
-	pages := []string{"README.md"}
-	for _, pattern := range []string{"docs/*.md", "examples/*/*.md"} {
+	var pages []string
+	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*/*.md", "deploy/*/*.md"} {
 		found, err := fs.Glob(os.DirFS(stack.Root()), pattern)
 		require.NoError(t, err)
 		pages = append(pages, found...)
