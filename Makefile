@@ -31,6 +31,8 @@ FAULTS ?= 300
 CASES ?= ../shared/data/ksql-cases
 # 'make test-compose IMAGES=real' uses your Docker engine and the makers' images.
 IMAGES ?= stand-ins
+# The browser of 'make test-console'.
+CHROMIUM ?= chromium
 
 go_build = go build -ldflags=-w
 programs = ./cmd/... ./services/...
@@ -43,7 +45,7 @@ bench = $(with_servers) go test -vet=off ./test/bench -run '^$$' -benchtime 1x -
 recorded = -results "$(abspath $(RESULTS))"
 
 .PHONY: install uninstall dist programs test-upgrade
-.PHONY: help prerequisites build ready demo up down clean test test-compose test-parity bench bench-peers bench-wide bench-connectors bench-report fuzz ksql-cases chaos chaos-memory lint generate
+.PHONY: help prerequisites build ready demo up down clean test test-console test-compose test-parity bench bench-peers bench-wide bench-connectors bench-report fuzz ksql-cases chaos chaos-memory lint generate
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 18
@@ -76,6 +78,11 @@ clean: bin/stack ## Stop them, and remove their data and the built programs
 # Brokers that live for minutes spend more on optimising themselves than it saves. 'make lint' runs go vet.
 test: ready ## Run every test, beside servers of its own
 	JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 $(with_servers) go test -vet=off -count=1 -timeout 18m $(ARGS) $(packages)
+
+test-console: ## Try the console in Chromium
+	@command -v "$(CHROMIUM)" >/dev/null || { echo "There is no $(CHROMIUM). Install it (apt-get install chromium), or name it: make test-console CHROMIUM=PROGRAM" >&2; exit 1; }
+	@$(MAKE) --no-print-directory ready
+	JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 bin/stack run go test -vet=off -count=1 ./test/console -chromium "$(CHROMIUM)" $(ARGS)
 
 test-compose: ready ## Try docker-compose.yml and the images
 	test/compose/run.sh $(IMAGES)

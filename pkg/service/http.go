@@ -10,9 +10,14 @@ import (
 )
 
 // Serve serves an HTTP API to those who may call, until ctx ends. The listener must come from Security.Listen.
-func (s *Service) Serve(ctx context.Context, listener net.Listener, handler http.Handler) (err error) {
+func (s *Service) Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	return s.ServeUnguarded(ctx, listener, s.Security.Guard(handler))
+}
+
+// ServeUnguarded is Serve for a handler that applies Security.Guard itself.
+func (s *Service) ServeUnguarded(ctx context.Context, listener net.Listener, handler http.Handler) (err error) {
 	server := &http.Server{
-		Handler: s.Security.Guard(handler), TLSConfig: s.Security.Server.Clone(),
+		Handler: handler, TLSConfig: s.Security.Server.Clone(),
 		ReadTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
 	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()

@@ -1,5 +1,5 @@
-// Control stores pipeline definitions, coordinates the stages, and serves the
-// Schema Registry and Kafka Connect APIs. Data flows on while it is down.
+// Control stores pipeline definitions, coordinates the stages, and serves the console
+// and the Schema Registry and Kafka Connect APIs. Data flows on while it is down.
 package main
 
 import (
@@ -16,6 +16,7 @@ import (
 	"braid/pkg/service"
 	"braid/pkg/spec"
 	"braid/services/control/connectapi"
+	"braid/services/control/console"
 	"braid/services/control/coordinator"
 	"braid/services/control/registryapi"
 	"braid/services/control/restproxy"
@@ -31,7 +32,8 @@ func setUp(_ context.Context, s *service.Service) (service.Work, error) {
 	}
 	api.RegisterControlServiceServer(s.Server, c)
 	c.Observe()
-	proxy, err := listen(s, "BRAID_PROXY_LISTEN", "127.0.0.1:8082", restproxy.New(s.Cluster, s.Catalog, s.Registry), true)
+	guard := s.Security.Guard
+	proxy, err := listen(s, "BRAID_PROXY_LISTEN", "127.0.0.1:8082", guard(restproxy.New(s.Cluster, s.Catalog, s.Registry)), true)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +41,7 @@ func setUp(_ context.Context, s *service.Service) (service.Work, error) {
 	api.RegisterStatementServiceServer(s.Server, sql)
 	jobs := []service.Work{proxy, c.Supervise, sql.Sweep}
 	if store, own := s.Registry.(*registry.Store); own {
-		serve, err := listen(s, "BRAID_REGISTRY_LISTEN", "127.0.0.1:8081", registryapi.New(store), false)
+		serve, err := listen(s, "BRAID_REGISTRY_LISTEN", "127.0.0.1:8081", guard(registryapi.New(store)), false)
 		if err != nil {
 			return nil, err
 		}
@@ -49,11 +51,19 @@ func setUp(_ context.Context, s *service.Service) (service.Work, error) {
 	if err != nil {
 		return nil, err
 	}
-	serve, err := listen(s, "BRAID_CONNECT_LISTEN", "127.0.0.1:8083", connectors, true)
+	serve, err := listen(s, "BRAID_CONNECT_LISTEN", "127.0.0.1:8083", guard(connectors), true)
 	if err != nil {
 		return nil, err
 	}
-	jobs = append(jobs, serve)
+	page, err := console.New(c, s.Security, os.Getenv("BRAID_TRACES_URL"))
+	if err != nil {
+		return nil, err
+	}
+	show, err := listen(s, "BRAID_CONSOLE_LISTEN", "127.0.0.1:8084", page, true)
+	if err != nil {
+		return nil, err
+	}
+	jobs = append(jobs, serve, show)
 	return func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
 		for _, job := range jobs {
@@ -63,9 +73,9 @@ func setUp(_ context.Context, s *service.Service) (service.Work, error) {
 	}, nil
 }
 
-// listen opens the address that a variable gives, and returns the work of serving an HTTP API there to those who may call.
+// listen opens the address that a variable gives, and returns the work of serving a guarded HTTP API there.
 // An optional API is left out if no address is set and its usual one is taken, as by the server that it stands in for.
-func listen(s *service.Service, variable, usual string, handler http.Handler, optional bool) (service.Work, error) {
+func listen(s *service.Service, variable, usual string, guarded http.Handler, optional bool) (service.Work, error) {
 	listener, err := s.Security.Listen(variable, cmp.Or(os.Getenv(variable), usual))
 	if p := problem.As(err); p != nil && p.Code == "config.listen" && optional && os.Getenv(variable) == "" {
 		service.LogError("going on without the API of "+variable, err)
@@ -73,5 +83,5 @@ func listen(s *service.Service, variable, usual string, handler http.Handler, op
 	} else if err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context) error { return s.Serve(ctx, listener, handler) }, nil
+	return func(ctx context.Context) error { return s.ServeUnguarded(ctx, listener, guarded) }, nil
 }

@@ -30,8 +30,8 @@ type Deployment struct {
 	Addr string
 	// RegistryURL is where control serves the schema registry, and ConnectURL Kafka Connect's API.
 	RegistryURL, ConnectURL string
-	// ProxyURL is where control serves records over HTTP.
-	ProxyURL string
+	// ProxyURL is where control serves records over HTTP, and ConsoleURL the console.
+	ProxyURL, ConsoleURL string
 	// Servers are the servers that it runs beside.
 	Servers *Servers
 
@@ -103,9 +103,9 @@ func (d *Deployment) NewReplica(service string, settings ...string) *Replica {
 	}
 	if service == stack.Control {
 		spec.RegistryPort, spec.ConnectPort = FreePort(d.t), FreePort(d.t)
-		spec.ProxyPort = FreePort(d.t)
+		spec.ProxyPort, spec.ConsolePort = FreePort(d.t), FreePort(d.t)
 		if d.Addr == "" {
-			d.ProxyURL = "http://" + stack.Loopback(spec.ProxyPort)
+			d.ProxyURL, d.ConsoleURL = "http://"+stack.Loopback(spec.ProxyPort), "http://"+stack.Loopback(spec.ConsolePort)
 			d.Addr, d.RegistryURL = stack.Loopback(spec.Port), "http://"+stack.Loopback(spec.RegistryPort)
 			d.ConnectURL = "http://" + stack.Loopback(spec.ConnectPort)
 		}

@@ -93,6 +93,9 @@ func (s *Stack) EnvFileForShell() string {
 	return shellQuote(file)
 }
 
+// ConsoleURL is where control serves the console.
+func (s *Stack) ConsoleURL() string { return "http://" + s.addr(portConsole) }
+
 // Env returns the variables of the env file, except PATH, as NAME=value.
 func (s *Stack) Env() []string {
 	env := []string{
@@ -102,6 +105,7 @@ func (s *Stack) Env() []string {
 		"REGISTRY_URL=http://" + s.addr(portRegistry),
 		"PROXY_URL=http://" + s.addr(portProxy),
 		"CONNECT_URL=http://" + s.addr(portConnect),
+		"CONSOLE_URL=" + s.ConsoleURL(),
 	}
 	addresses := s.Addresses()
 	for _, v := range addresses.variables() {

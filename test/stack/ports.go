@@ -16,13 +16,14 @@ const (
 	portRegistry        = "registry"
 	portProxy           = "rest-proxy"
 	portConnect         = "connect"
+	portConsole         = "console"
 )
 
 var usualPorts = map[string]int{
 	Kafka: 9092, portKafkaController: 9093,
 	Postgres: 5432, Mongo: 27017, MSSQL: 1433, MySQL: 3306, StarRocks: 8030,
 	Jaeger: 16686, portJaegerCollector: 14250, TraceRelay: 4317,
-	Control: 7400, portRegistry: 8081, portProxy: 8082, portConnect: 8083,
+	Control: 7400, portRegistry: 8081, portProxy: 8082, portConnect: 8083, portConsole: 8084,
 	CapturePostgres: 7401, CaptureMSSQL: 7402, Joiner: 7403, MongoSink: 7404,
 	CaptureMongo: 7405, CaptureMySQL: 7406, SQLSink: 7407, FileSink: 7408,
 }

@@ -18,8 +18,8 @@ type Service struct {
 	Binary string
 	// Port serves gRPC. RegistryPort and ConnectPort are for control only.
 	Port, RegistryPort, ConnectPort int
-	// ProxyPort is for control's REST proxy.
-	ProxyPort int
+	// ProxyPort is for control's REST proxy, and ConsolePort for its console.
+	ProxyPort, ConsolePort int
 	// Servers has the Kafka and the trace endpoint to use.
 	Servers Addresses
 	// Env holds further settings, as NAME=value.
@@ -58,6 +58,10 @@ func (s Service) Process() *Process {
 	if s.ConnectPort != 0 {
 		p.Env = append(p.Env, "BRAID_CONNECT_LISTEN="+Loopback(s.ConnectPort))
 		p.ports = append(p.ports, s.ConnectPort)
+	}
+	if s.ConsolePort != 0 {
+		p.Env = append(p.Env, "BRAID_CONSOLE_LISTEN="+Loopback(s.ConsolePort), "BRAID_TRACES_URL="+s.Servers.JaegerURL)
+		p.ports = append(p.ports, s.ConsolePort)
 	}
 	p.Env = append(p.Env, s.Env...)
 	return p

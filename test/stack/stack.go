@@ -94,10 +94,17 @@ func Open(dir string) (*Stack, error) {
 		return s, nil
 	}
 	if err == nil {
+		s.Ports = Ports{}
 		err = json.Unmarshal(saved, s)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the stack in %s: %w", dir, err)
+	}
+	// A part that is newer than the stack gets the offset of the others.
+	for name, port := range usualPorts {
+		if s.Ports[name] == 0 {
+			s.Ports[name] = port + s.Ports[Control] - usualPorts[Control]
+		}
 	}
 	return s, nil
 }
@@ -164,7 +171,7 @@ func (s *Stack) service(name string) *Process {
 	}
 	if name == Control {
 		service.RegistryPort, service.ConnectPort = s.Ports[portRegistry], s.Ports[portConnect]
-		service.ProxyPort = s.Ports[portProxy]
+		service.ProxyPort, service.ConsolePort = s.Ports[portProxy], s.Ports[portConsole]
 	}
 	if name == FileSink {
 		service.Env = append(service.Env, s.fileRoot())

@@ -21,7 +21,7 @@ type user struct {
 	stack *stack.Stack
 }
 
-// newUser starts a whole stack on free ports, which ends with the test.
+// newUser starts what `make up` does on free ports, which ends with the test.
 func newUser(t *testing.T) *user {
 	s, err := stack.Open(t.TempDir())
 	if err == nil {
@@ -46,7 +46,8 @@ func newUser(t *testing.T) *user {
 			t.Error(err)
 		}
 	})
-	if err := s.Start(t.Context(), s.Names()...); err != nil {
+	usual := slices.DeleteFunc(s.Names(), func(name string) bool { return slices.Contains(stack.OnRequest, name) })
+	if err := s.Start(t.Context(), usual...); err != nil {
 		t.Fatal(err)
 	}
 	return &user{t, s}
@@ -106,7 +107,7 @@ func TestDemo(t *testing.T) {
 	const all, joined = "1 2 3 4 5 6 7 8 9 10 11 12", `{"surname": {"$ne": null}, "price": {"$ne": null}}`
 
 	first := u.run("stack up && demo")
-	u.expectText(first, u.stack.Addresses().DescribeMSSQL(), `"surname": "Lovelace"`, `"productname": "Brass slide rule"`, `"48.00"`)
+	u.expectText(first, u.stack.Addresses().DescribeMSSQL(), u.stack.ConsoleURL(), `"surname": "Lovelace"`, `"productname": "Brass slide rule"`, `"48.00"`)
 	u.expectOrders(joined, all)
 	u.expectOrders(`{"surname": "Lovelace"}`, "1 4 10")
 

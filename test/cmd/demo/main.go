@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -55,7 +56,7 @@ func run(ctx context.Context, dir string, keep bool) error {
 		return err
 	}
 	for _, name := range s.Names() {
-		if s.Process(name).Pid() == 0 {
+		if s.Process(name).Pid() == 0 && !slices.Contains(stack.OnRequest, name) {
 			return fmt.Errorf("%s is not running; 'make demo' starts the stack and then runs this", name)
 		}
 	}
@@ -78,6 +79,7 @@ func run(ctx context.Context, dir string, keep bool) error {
 	if err := d.showChange(ctx); err != nil {
 		return err
 	}
+	fmt.Printf("\nWatch the pipeline in the console:\n\n  %s\n", s.ConsoleURL())
 	if keep {
 		return d.keepOrdering(ctx)
 	}

@@ -105,7 +105,7 @@ func up(ctx context.Context, s *stack.Stack, offset int) (err error) {
 		return err
 	}
 	printStatus(s)
-	fmt.Printf("\nThe stack is up. To use it from this shell: source %s\n", s.EnvFileForShell())
+	fmt.Printf("\nThe stack is up, with its console at %s\nTo use it from this shell: source %s\n", s.ConsoleURL(), s.EnvFileForShell())
 	return nil
 }
 
