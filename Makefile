@@ -82,7 +82,7 @@ test: ready ## Run every test, beside servers of its own
 test-console: ## Try the console in Chromium
 	@command -v "$(CHROMIUM)" >/dev/null || { echo "There is no $(CHROMIUM). Install it (apt-get install chromium), or name it: make test-console CHROMIUM=PROGRAM" >&2; exit 1; }
 	@$(MAKE) --no-print-directory ready
-	JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 bin/stack run go test -vet=off -count=1 ./test/console -chromium "$(CHROMIUM)" $(ARGS)
+	JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 $(with_servers) go test -vet=off -count=1 ./test/console -chromium "$(CHROMIUM)" $(ARGS)
 
 test-compose: ready ## Try docker-compose.yml and the images
 	test/compose/run.sh $(IMAGES)

@@ -3,6 +3,7 @@
 #
 #   docker compose up -d
 #   docker compose run --rm braid status orders
+#   docker compose run --rm -T secrets cat /secrets/token    # for the console, at http://127.0.0.1:8084
 #   docker compose --profile movies up -d    # also what examples/movies needs
 #
 # Starting it accepts the licence terms of SQL Server's Developer edition.
@@ -47,8 +48,10 @@ services:
     <<: *service
     build: {<<: *build, args: {SERVICE: control, PORT: 7400}}
     hostname: control
-    environment: *settings
-    ports: ["127.0.0.1:${CONTROL_PORT:-7400}:7400", "127.0.0.1:${REGISTRY_PORT:-8081}:8081", "127.0.0.1:${PROXY_PORT:-8082}:8082", "127.0.0.1:${CONNECT_PORT:-8083}:8083"]
+    environment:
+      <<: *settings
+      BRAID_TRACES_URL: http://127.0.0.1:${JAEGER_PORT:-16686}
+    ports: ["127.0.0.1:${CONTROL_PORT:-7400}:7400", "127.0.0.1:${REGISTRY_PORT:-8081}:8081", "127.0.0.1:${PROXY_PORT:-8082}:8082", "127.0.0.1:${CONNECT_PORT:-8083}:8083", "127.0.0.1:${CONSOLE_PORT:-8084}:8084"]
     volumes: ["secrets:/secrets:ro"]
 
   capture-mssql:

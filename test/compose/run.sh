@@ -12,7 +12,7 @@ project=braid-test
 services=(control capture-mssql capture-postgres joiner mongo-sink capture-mongo capture-mysql sql-sink file-sink)
 export COMPOSE_PROFILES=quotes,movies,logs
 export DB_PASSWORD=Test-$$-password
-unset CONTROL_PORT REGISTRY_PORT PROXY_PORT CONNECT_PORT KAFKA_PORT MSSQL_PORT POSTGRES_PORT MONGO_PORT MYSQL_PORT JAEGER_PORT
+unset CONTROL_PORT REGISTRY_PORT PROXY_PORT CONNECT_PORT CONSOLE_PORT KAFKA_PORT MSSQL_PORT POSTGRES_PORT MONGO_PORT MYSQL_PORT JAEGER_PORT
 
 step() { echo "== $*"; }
 fail() {
@@ -112,6 +112,10 @@ token=$(token)
 ) | grep RUNNING >/dev/null || fail "It does not say that the pipeline is RUNNING."
 [[ $(grpc -d '{"name": "orders"}' 127.0.0.1:7400 braid.v1.ControlService/GetStatus 2>&1) == *Unauthenticated* ]] ||
 	fail "A call without the token was not refused."
+
+step "Opening the console from the host"
+console() { on_host curl -sS --noproxy '*' -o /dev/null -w '%{http_code}' "http://127.0.0.1:8084/$1" "${@:2}"; }
+expect "the page, its status, and that with the token" "$(console '') $(console api/status) $(console api/status -H "authorization: Bearer $token")" "200 401 200"
 
 step "Running the examples of the profiles"
 quietly mongo mongoimport -d quotesdb -c quotes examples/quotes/quotes.json

@@ -35,6 +35,7 @@ func TestNothingListensBeyondLoopbackUnguarded(t *testing.T) {
 	}
 	control := d.Service(stack.Control)
 	expect(t, control.Run([]string{"BRAID_REGISTRY_LISTEN=" + everywhere(d.RegistryURL)}), 1, "config.exposed", "BRAID_REGISTRY_LISTEN")
+	expect(t, control.Run([]string{"BRAID_CONSOLE_LISTEN=" + everywhere(d.ConsoleURL)}), 1, "config.exposed", "BRAID_CONSOLE_LISTEN")
 	for code, settings := range map[string][]string{
 		// A certificate of its own says nothing about who calls.
 		"config.exposed": {"BRAID_LISTEN=" + strings.TrimPrefix(control.Addr, "127.0.0.1"), "BRAID_TLS_CERT=" + authority.Identity, "BRAID_TLS_KEY=" + authority.Identity},
