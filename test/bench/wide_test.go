@@ -23,6 +23,8 @@ func twoSizes(large int, run func(name string, size int)) {
 // BenchmarkWide gives Braid other kinds of input. It names its trials INPUT/small and INPUT/large.
 // Its clock is the user's: from the command or the statement until `braid wait` returns.
 func BenchmarkWide(b *testing.B) {
+	// A broker that has just started is slow, which would flatter the growth of the first input.
+	try(b, Result{Row: "operations", Contender: Braid}, "warm-up", func(t *trial) { t.rig(max(100, int(100_000**scale))).load(shop.Orders) })
 	for round := 1; round <= *rounds; round++ {
 		for _, input := range []struct {
 			name string
@@ -30,15 +32,15 @@ func BenchmarkWide(b *testing.B) {
 			run  func(*trial, int)
 		}{
 			{"operations", 1_000_000, operations},
-			{"100-columns", 100_000, hundredColumns},
-			{"50kb-json", 4000, largeJSON},
-			{"text-keys", 400_000, keyedBy("'key/' || md5(%s::text)")},
-			{"uuid-keys", 400_000, keyedBy("md5(%s::text)::uuid")},
-			{"hot-parent", 400_000, hotParent},
-			{"nested", 400_000, nested},
-			{"group-by", 400_000, grouped},
-			{"one-group", 400_000, oneGroup},
-			{"large-state", 100_000, largeState},
+			{"100-columns", 50_000, hundredColumns},
+			{"50kb-json", 3000, largeJSON},
+			{"text-keys", 200_000, keyedBy("'key/' || md5(%s::text)")},
+			{"uuid-keys", 200_000, keyedBy("md5(%s::text)::uuid")},
+			{"hot-parent", 200_000, hotParent},
+			{"nested", 300_000, nested},
+			{"group-by", 300_000, grouped},
+			{"one-group", 300_000, oneGroup},
+			{"large-state", 50_000, largeState},
 			{"one-row-transactions", 100_000, oneRowTransactions},
 			{"tables", 200, manyTables},
 			{"pipelines", 50, manyPipelines},
@@ -201,7 +203,7 @@ func oneGroup(t *trial, orders int) {
 	r.record(load, moves)
 }
 
-// largeState joins each order to 100 KB of text, which for 100,000 orders is a gigabyte.
+// largeState joins each order to 100 KB of text, which for 50,000 orders is half a gigabyte of state.
 func largeState(t *trial, orders int) {
 	r := t.rig(orders)
 	r.DB.Exec("UPDATE customers SET note = repeat(md5(id::text), 3200)")
