@@ -278,7 +278,7 @@ func (o *opener) confirmSpec(ctx context.Context) error {
 	}
 	d := o.task.Catalog.Pipeline(o.owner.Pipeline)
 	if d != nil && d.ID == o.owner.PipelineID && d.State == spec.Running && slices.ContainsFunc(d.Sinks, func(s spec.Sink) bool {
-		return reflect.DeepEqual(configOf(&d.Pipeline, s), configOf(o.task.Pipeline, o.sink))
+		return s.Name == o.sink.Name && reflect.DeepEqual(configOf(&d.Pipeline, s), configOf(o.task.Pipeline, o.sink))
 	}) {
 		return nil
 	}
