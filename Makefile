@@ -99,7 +99,7 @@ bench: ready ## Measure Braid alone, beside servers of its own (two minutes)
 bench-peers: ready ## Measure it beside the Java stack, three times over (about an hour)
 	$(bench) '$(or $(BENCH),Table)' $(recorded) -peers -rounds 3 -orders 1000000 -latency 10s $(ARGS)
 
-bench-wide: ready ## Measure other kinds of input at two sizes (about 7 minutes)
+bench-wide: ready ## Measure other kinds of input at two sizes
 	$(bench) '$(or $(BENCH),Wide)' $(recorded) -rest 12s $(ARGS)
 
 bench-connectors: ready ## Measure the other sources and sinks beside their peers (about 4 minutes)
