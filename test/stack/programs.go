@@ -20,15 +20,20 @@ func Root() string {
 // Tools installs the pinned servers and clients unless they are installed, and returns their folder.
 func Tools() (string, error) { return installTools() }
 
-var installTools = sync.OnceValues(func() (string, error) {
-	install := exec.Command(filepath.Join(Root(), "test", "stack", "tools", "install.sh"))
-	install.Stderr = os.Stderr
-	out, err := install.Output()
+// OperationsTools is Tools for Prometheus, kustomize and kubernetes-validate, which only tests use.
+func OperationsTools() (string, error) { return install("--operations") }
+
+var installTools = sync.OnceValues(func() (string, error) { return install() })
+
+func install(args ...string) (string, error) {
+	script := exec.Command(filepath.Join(Root(), "test", "stack", "tools", "install.sh"), args...)
+	script.Stderr = os.Stderr
+	out, err := script.Output()
 	if err != nil {
 		return "", errors.New("the local stack's programs are not installed")
 	}
 	return strings.TrimSpace(string(out)), nil
-})
+}
 
 // Build compiles the named programs of this repository into dir.
 func Build(dir string, names ...string) error {

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the programs pinned in environment.yml and pom.xml, once per version of
 # those files, and prints the folder that holds them: programs in bin/, Kafka in kafka/.
-# With --check, it only says whether it could.
+# With --check, it only says whether it could. With --operations, it installs operations.yml instead.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 
@@ -14,6 +14,7 @@ else
 	cache=${XDG_CACHE_HOME:-$HOME/.cache}/braid
 fi
 tools=$cache/tools-$(cat "$here/environment.yml" "$here/pom.xml" | cksum | cut -d' ' -f1)
+[ "${1:-}" != --operations ] || tools=$cache/operations-$(cksum <"$here/operations.yml" | cut -d' ' -f1)
 
 finish_if_installed() {
 	if [ -e "$tools/.installed" ]; then
@@ -47,15 +48,24 @@ quietly() {
 	}
 }
 
-echo "Installing Kafka, PostgreSQL, MongoDB, Jaeger and their clients into $tools (once, about 600 MB to download)" >&2
-rm -rf "$tools"
-# The installers write beside these files, so give them copies.
-cp "$here/environment.yml" "$here/pom.xml" "$cache"
-quietly "$conda" env create --yes --prefix "$tools" --file "$cache/environment.yml"
+# The installers write beside their files, so give them copies.
+create() {
+	rm -rf "$tools"
+	cp "$here/$1" "$cache"
+	quietly "$conda" env create --yes --prefix "$tools" --file "$cache/$1"
+}
 
-# A Maven that is already there comes first: it knows the user's mirrors and certificates.
-PATH=$PATH:$tools/bin
-quietly mvn --batch-mode --file "$cache/pom.xml" dependency:copy-dependencies -DoutputDirectory="$tools/kafka"
+if [ "${1:-}" = --operations ]; then
+	echo "Installing Prometheus, kustomize and Kubernetes's schemas into $tools (once)" >&2
+	create operations.yml
+else
+	echo "Installing Kafka, PostgreSQL, MongoDB, Jaeger and their clients into $tools (once, about 600 MB to download)" >&2
+	create environment.yml
+	# A Maven that is already there comes first: it knows the user's mirrors and certificates.
+	PATH=$PATH:$tools/bin
+	cp "$here/pom.xml" "$cache"
+	quietly mvn --batch-mode --file "$cache/pom.xml" dependency:copy-dependencies -DoutputDirectory="$tools/kafka"
+fi
 
 touch "$tools/.installed"
 echo "$tools"
