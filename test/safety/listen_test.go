@@ -36,6 +36,7 @@ func TestNothingListensBeyondLoopbackUnguarded(t *testing.T) {
 	control := d.Service(stack.Control)
 	expect(t, control.Run([]string{"BRAID_REGISTRY_LISTEN=" + everywhere(d.RegistryURL)}), 1, "config.exposed", "BRAID_REGISTRY_LISTEN")
 	expect(t, control.Run([]string{"BRAID_CONSOLE_LISTEN=" + everywhere(d.ConsoleURL)}), 1, "config.exposed", "BRAID_CONSOLE_LISTEN")
+	expect(t, control.Run([]string{"BRAID_METRICS_LISTEN=" + everywhere(stack.Loopback(harness.FreePort(t)))}), 1, "config.exposed", "BRAID_METRICS_LISTEN")
 	for code, settings := range map[string][]string{
 		// A certificate of its own says nothing about who calls.
 		"config.exposed": {"BRAID_LISTEN=" + strings.TrimPrefix(control.Addr, "127.0.0.1"), "BRAID_TLS_CERT=" + authority.Identity, "BRAID_TLS_KEY=" + authority.Identity},
@@ -132,6 +133,8 @@ func TestTLS(t *testing.T) {
 				control.SetEnv("BRAID_TLS_CLIENT_CA="+authority.CA, "BRAID_ADVERTISE="+control.Addr,
 					"BRAID_LISTEN="+everywhere(control.Addr), "BRAID_REGISTRY_LISTEN="+everywhere(d.RegistryURL))
 			}
+			metrics := stack.Loopback(harness.FreePort(t))
+			control.SetEnv("BRAID_METRICS_LISTEN=" + metrics)
 			d.StartWithTLS(control)
 
 			expect(t, control.Run([]string{distrust}, "health"), 1, "unknown authority", "BRAID_TLS_CA")
@@ -141,6 +144,8 @@ func TestTLS(t *testing.T) {
 			assert.NoError(t, listSubjects(t, d, authority.CA, authority.Identity))
 			assert.ErrorContains(t, listSubjects(t, d, stranger.CA, authority.Identity), "unknown authority")
 			assert.Equal(t, 400, request(t, "GET", d.RegistryURL+"/subjects"))
+			assert.NoError(t, getWithTLS(t, "https://"+metrics+"/metrics", authority.CA, authority.Identity))
+			assert.Equal(t, mutual, getWithTLS(t, "https://"+metrics+"/metrics", authority.CA) != nil)
 			if !mutual {
 				expect(t, braid(t, d, []string{trust}, "status"), 0)
 				assert.NoError(t, listSubjects(t, d, authority.CA))
@@ -168,8 +173,12 @@ func clientTLS(t *testing.T, ca string, identities ...string) *tls.Config {
 }
 
 func listSubjects(t *testing.T, d *harness.Deployment, ca string, identities ...string) error {
+	return getWithTLS(t, strings.Replace(d.RegistryURL, "http:", "https:", 1)+"/subjects", ca, identities...)
+}
+
+func getWithTLS(t *testing.T, address, ca string, identities ...string) error {
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: clientTLS(t, ca, identities...), DisableKeepAlives: true}}
-	response, err := client.Get(strings.Replace(d.RegistryURL, "http:", "https:", 1) + "/subjects")
+	response, err := client.Get(address)
 	if err != nil {
 		return err
 	}
