@@ -83,6 +83,8 @@ type schemas struct {
 	lastName string
 	// declared reads JSON that has no schema.
 	declared *reading
+	// framed says that a schema's id precedes the JSON.
+	framed bool
 }
 
 func (s *schemas) find(name []byte) *reading {
@@ -108,9 +110,16 @@ func NewDecoder(t Topic, r Registry) *Decoder {
 	if t.HoldsDocuments() {
 		t.Schema.Columns = documentValue
 	}
+	keys, value := schemas{part: keyPart, framed: t.Key == FramedJSON}, schemas{part: valuePart, framed: t.Value == FramedJSON}
+	if keys.framed {
+		t.Key = JSON
+	}
+	if value.framed {
+		t.Value = JSON
+	}
 	return &Decoder{
 		topic: t, registry: r,
-		keys: schemas{part: keyPart}, value: schemas{part: valuePart},
+		keys: keys, value: value,
 		shape: &Shape{Columns: t.Schema.Columns, foreign: t.Foreign}, source: sourceOf(t.Origin, Native),
 		json: jsonReader{foreign: t.Foreign, ksql: t.KSQL},
 	}

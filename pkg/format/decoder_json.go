@@ -19,7 +19,12 @@ var errWrapper = errors.New(`it is not {"schema": ..., "payload": ...}`)
 func (d *Decoder) openJSON(s *schemas, data []byte) (*reading, error) {
 	t, in := &d.topic, &d.json
 	var schema []byte
-	if t.encoding(s.part) == JSONSchema {
+	if s.framed {
+		if len(data) < frameSize || data[0] != 0 {
+			return nil, errFrame
+		}
+		data = data[frameSize:]
+	} else if t.encoding(s.part) == JSONSchema {
 		var err error
 		if schema, data, err = d.unwrap(s, data); err != nil {
 			return nil, err

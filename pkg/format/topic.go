@@ -25,6 +25,8 @@ const (
 
 	// Delimited is one line of CSV.
 	Delimited Encoding = "delimited"
+	// FramedJSON is JSON after a zero byte and the id of a JSON Schema. It is only read, and by the topic's own columns.
+	FramedJSON Encoding = "json_sr"
 	// Protobuf is in Confluent's framing: a zero byte, a schema id, the message's place in that schema, the body.
 	Protobuf Encoding = "protobuf"
 	// BareProtobuf is the body alone, with the columns as fields 1, 2 and so on.

@@ -33,6 +33,8 @@ func verbatim(e format.Encoding, text json.RawMessage) ([]byte, bool) {
 	switch {
 	case isNull(text):
 		return nil, true
+	case e == format.FramedJSON:
+		return append([]byte{0, 0, 0, 0, 1}, text...), true
 	case e == format.Delimited && json.Unmarshal(text, &line) == nil:
 		return []byte(line), true
 	}
@@ -68,6 +70,11 @@ func (s *session) serialize(r record) (m message, err error) {
 	keyRow, valueRow, err := s.decode(readable, pending)
 	if err != nil {
 		return m, err
+	}
+	for _, e := range []*format.Encoding{&t.Key, &t.Value} {
+		if *e == format.FramedJSON {
+			*e = format.JSON // it has no encoder, and verbatim has done the work
+		}
 	}
 	if m, err = s.encode(t, keyRow, valueRow); keyDone {
 		m.key = key

@@ -45,6 +45,7 @@ var reasons = []struct{ theirs, code, ours string }{
 	{`Invalid config variable\(s\) in the WITH clause`, "sql.bad_setting", "there is no setting"},
 	{`Unknown format`, "sql.bad_setting", "there is no format"},
 	{`'PRIMARY KEY' column\. Please use|'KEY' column\. Please use`, "sql.bad_key", "PRIMARY KEY"},
+	{`Reserved column name|reserved column name`, "sql.unsupported", "cannot be written"},
 	{`Could not find field`, "sql.unknown_column", "has no field"},
 	{`Expected STRUCT type`, "sql.type_mismatch", "has no fields"},
 	{`Type error in (WHERE|HAVING)`, "sql.type_mismatch", "needs a BOOLEAN"},

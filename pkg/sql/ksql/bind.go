@@ -24,6 +24,8 @@ type binder struct {
 	key    []keyPart
 	// rowKey is the key that a FULL JOIN has made, if any.
 	rowKey keyPart
+	// groups has the expressions of GROUP BY.
+	groups fn.Settled
 	// takesAggregates says that one may stand here, and aggregated that one has.
 	takesAggregates, aggregated bool
 	// generated counts the names given to expressions.
@@ -57,6 +59,28 @@ func (e *expression) operand() *operand { return e.predicate().operand() }
 func (e *expression) primary() *primary {
 	if o := e.operand(); o != nil && o.Suffixes == nil {
 		return o.Primary
+	}
+	return nil
+}
+
+// settle finishes an expression that is part of no other.
+func (b *binder) settle(e *expr.Expr) *expr.Expr {
+	if b.takesAggregates {
+		return b.groups.Settle(e)
+	}
+	return fn.Settled(nil).Settle(e)
+}
+
+// isCallOrField reports whether ksqlDB catches a failure of e when it is a function's argument.
+func (e *expression) isCallOrField() bool {
+	o := e.operand()
+	return o != nil && (o.Suffixes == nil && o.Primary.Call != nil || e.field() != nil)
+}
+
+// field returns the name at the end of e, if that is a field of a struct.
+func (e *expression) field() *identifier {
+	if o := e.operand(); o != nil && o.Suffixes != nil {
+		return o.Suffixes[len(o.Suffixes)-1].Field
 	}
 	return nil
 }
@@ -202,16 +226,19 @@ func (b *binder) primary(p *primary) *expr.Expr {
 	case p.Cast != nil:
 		e := b.expression(p.Cast)
 		b.at = at
-		return fn.Cast(e, p.CastTo.typ())
+		return fn.Cast(fn.Caught(e), p.CastTo.typ())
 	case p.Array != nil:
-		items := b.expressions(p.Array)
+		var items []*expr.Expr
+		for _, written := range p.Array {
+			items = append(items, fn.Caught(b.expression(written)))
+		}
 		b.at = at
 		return fn.Array(items)
 	case p.Struct != nil:
 		var fields []row.Column
 		var values []*expr.Expr
 		for _, f := range p.Struct {
-			fields, values = addColumn(fields, f.Name.name(), row.Type{}), append(values, b.expression(f.Value))
+			fields, values = addColumn(fields, f.Name.name(), row.Type{}), append(values, fn.Caught(b.expression(f.Value)))
 		}
 		b.at = at
 		return fn.Struct(row.Names(fields), values)
@@ -255,7 +282,13 @@ func (b *binder) call(at problem.Place, c *call) *expr.Expr {
 	if fn.TakesUnit(c.Name) && len(written) > 0 {
 		args, written = append(args, unit(written[0])), written[1:]
 	}
-	args = append(args, b.expressions(written)...)
+	for _, w := range written {
+		e := b.expression(w)
+		if w.isCallOrField() {
+			e = fn.Caught(e)
+		}
+		args = append(args, e)
+	}
 	b.at = at
 	return fn.Call(c.Name, args...)
 }
@@ -277,6 +310,9 @@ func (b *binder) aggregate(at problem.Place, c *call) *expr.Expr {
 	}
 	b.takesAggregates = false
 	args := b.expressions(c.Args)
+	for i, a := range args {
+		args[i] = b.settle(a)
+	}
 	b.takesAggregates, b.aggregated, b.at = true, true, at
 	return fn.Aggregate{Name: c.Name, Args: args, OfStream: b.stream, Leaf: func(call agg.Call) *expr.Expr { return lower.Aggregate(call, at) }}.Build()
 }
@@ -303,13 +339,16 @@ func (b *binder) inputNamed(name Name) *input {
 
 func (b *binder) column(parts []*identifier) *expr.Expr {
 	name, inputs := parts[len(parts)-1].name(), b.visible
-	refusePseudoColumn(name)
 	if len(parts) > 1 {
 		inputs = []*input{b.inputNamed(parts[0].name())}
 	} else if b.rowKey.name == name.Text {
 		b.read = append(b.read, b.inputs[0])
 		return b.rowKey.value
 	}
+	if name.Text == rowTime {
+		return b.rowTimeOf(inputs, placeOf(parts[0].Pos))
+	}
+	refusePseudoColumn(name)
 	switch found := having(name.Text, inputs); len(found) {
 	case 0:
 		var known []string

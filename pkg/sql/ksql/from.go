@@ -143,8 +143,11 @@ func (b *binder) startOuter(joins []*join) (present *expr.Expr) {
 func (b *binder) join(j *join, right *input, present *expr.Expr) *expr.Expr {
 	left, rightKey := b.joinSides(j, right)
 	onKey := len(b.key) == 1 && slices.ContainsFunc(b.key[0].holders, sameAs(left))
-	if j.keepsRight() && len(b.key) == 1 && slices.ContainsFunc(b.key[0].merged, sameAs(left)) {
-		onKey = true
+	if !onKey && len(b.key) == 1 && slices.ContainsFunc(b.key[0].merged, sameAs(left)) {
+		// The columns of this join name the key from here on, and ROWKEY is gone.
+		k := b.key[0]
+		b.key[0] = keyPart{value: k.value, holders: []*expr.Expr{left}, merged: slices.Concat(k.merged, k.holders), written: rightKey.String()}
+		onKey, b.rowKey = true, keyPart{}
 	}
 	switch {
 	case onKey:
@@ -219,7 +222,7 @@ func (b *binder) joinSides(j *join, right *input) (left, rightKey *expr.Expr) {
 	var own *expr.Expr
 	for _, side := range []*sum{p.Left, p.Test.Right} {
 		b.read = nil
-		e := b.sum(side)
+		e := b.settle(b.sum(side))
 		if !slices.Contains(b.read, right) && len(b.read) > 0 {
 			left = e
 		} else if !slices.ContainsFunc(b.read, func(in *input) bool { return in != right }) && len(b.read) > 0 {

@@ -3,6 +3,7 @@ package ksql
 import (
 	"slices"
 
+	"braid/pkg/problem"
 	"braid/pkg/row"
 	"braid/pkg/sql/ksql/fn"
 )
@@ -11,6 +12,7 @@ import (
 func (s *Source) Record(i *Insert) (key, value row.Row, err error) {
 	b := &binder{at: i.Into.Place}
 	err = attempt(&b.at, func() {
+		checkWritable(s.Topic, func(string) problem.Place { return b.at })
 		columns := s.columns()
 		places := s.placesOf(i)
 		if len(places) != len(i.values) {
@@ -18,7 +20,7 @@ func (s *Source) Record(i *Insert) (key, value row.Row, err error) {
 		}
 		record := make(row.Row, len(columns))
 		for n, written := range i.values {
-			c, e := columns[places[n]], b.expression(written)
+			c, e := columns[places[n]], b.settle(b.expression(written))
 			b.at = placeOf(written.Pos)
 			v, ok := fn.Assign(c.Type, e)
 			if !ok {

@@ -106,6 +106,28 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestOrderOfStar(t *testing.T) {
+	sources := declare(t, declarations)
+	for text, want := range map[string]string{
+		"* FROM s":                                  "K I S",
+		"* FROM s PARTITION BY s":                   "S I K",
+		"* FROM s PARTITION BY k":                   "K I S",
+		"* FROM s PARTITION BY NULL":                "I S K",
+		"1 AS n, * FROM s PARTITION BY s, i + 1, k": "N S KSQL_COL_0 K I",
+		"* FROM s PARTITION BY STRUCT(f := i)->f":   "F I S K",
+		"* FROM s JOIN a ON i = a.k PARTITION BY v": "A_V S_I S_S S_K A_K",
+		"* FROM a FULL JOIN b ON a.k = b.k":         "ROWKEY A_K A_V B_K B_V",
+	} {
+		q, err := run("SELECT "+text, sources)
+		if err != nil {
+			t.Fatal(text, err)
+		}
+		if got := strings.Join(row.Names(q.Output.Topic.Schema.Columns), " "); got != want {
+			t.Errorf("%s gives %s, not %s", text, got, want)
+		}
+	}
+}
+
 func TestInsertLosesNothing(t *testing.T) {
 	long := strings.Repeat("x", 5000)
 	for _, c := range []struct{ typ, value, want string }{
@@ -148,6 +170,9 @@ func TestLimits(t *testing.T) {
 		nested("NULLIF(", "i", ", 1)", 40):                                   "sql.too_complex",
 		nested("ARRAY[", "i", "]", 40):                                       "sql.too_complex",
 		"CAST(NULL AS " + nested("STRUCT<a INT, b ", "INT", ">", 1000) + ")": "sql.too_complex",
+		nested("i+1>2 OR ", "TRUE", "", 100):                                 "",
+		nested("IFNULL(", "i", "+1, 0)", 40):                                 "",
+		nested("CAST(IFNULL(", "i", "+1, 0) AS INT)", 60):                    "sql.too_complex",
 		nested("i=1 OR ", "TRUE", "", 500):                                   "",
 		"'" + strings.Repeat("x", ksql.MaxStatement) + "'":                   "sql.too_long",
 		"i" + strings.Repeat(" ", ksql.MaxScript):                            "sql.too_long",
@@ -213,7 +238,7 @@ exit`
 
 func TestSourceDeclaresItself(t *testing.T) {
 	for _, s := range declare(t, declarations+"CREATE STREAM `a``'; b` (`x``y` DECIMAL(4,1)) WITH (KAFKA_TOPIC='x', KEY_FORMAT='NONE',"+
-		"VALUE_FORMAT='DELIMITED', VALUE_DELIMITER='''', WRAP_SINGLE_VALUE=false, PARTITIONS=3)") {
+		"VALUE_FORMAT='DELIMITED', VALUE_DELIMITER='''', WRAP_SINGLE_VALUE=false, PARTITIONS=3, TIMESTAMP='`x``y`', TIMESTAMP_FORMAT='''T''')") {
 		if again := declare(t, s.SQL())[0]; !reflect.DeepEqual(s, again) {
 			t.Errorf("%s gives %+v, not %+v", s.SQL(), again, s)
 		}

@@ -121,6 +121,7 @@ func checkTokens(tokens []lexer.Token) {
 		// Each operator may deepen the tree, until a separator starts a sibling.
 		base, operators int
 		closer          string
+		ofMap           bool
 	}
 	stack, previous := []level{{}}, ""
 	for _, t := range tokens {
@@ -130,10 +131,13 @@ func checkTokens(tokens []lexer.Token) {
 		if t.Value == "<" && (previous == "ARRAY" || previous == "STRUCT" || previous == "MAP") {
 			closer = ">"
 		}
+		ofMap := previous == "MAP" && t.Value == "("
 		switch previous = t.Value; {
+		case t.Value == ":=" && top.ofMap:
+			refuse(at, "sql.unsupported", "use STRUCT(name := ...)", "the type MAP is not supported")
 		case closer != "":
 			top.operators++ // a[1][2] nests as a chain does
-			stack = append(stack, level{base: top.base + top.operators, closer: closer})
+			stack = append(stack, level{base: top.base + top.operators, closer: closer, ofMap: ofMap})
 		case t.Value == top.closer:
 			stack = stack[:len(stack)-1]
 		case t.Value == "," || t.Value == "AND" || t.Value == "OR" || t.Value == "WHEN" || t.Value == "JOIN":

@@ -67,7 +67,7 @@ func parseOne(script string, tokens []lexer.Token, end lexer.Token) Statement {
 		return tree.Query.statement(text)
 	case tree.Insert != nil:
 		if q := tree.Insert.Query; q != nil {
-			refuse(placeOf(q.Pos), "sql.unsupported", "give the query a stream of its own, with CREATE STREAM ... AS SELECT", "INSERT INTO ... SELECT is not supported")
+			refuse(placeOf(q.Pos), "sql.unsupported", "give the query a stream of its own, with CREATE STREAM ... AS SELECT", "INSERT INTO ... SELECT is not supported, since a query must be its topic's only writer")
 		}
 		return &Insert{Text: text, Into: tree.Insert.Into.name(), columns: tree.Insert.Columns, values: tree.Insert.Values}
 	case tree.Set != nil:

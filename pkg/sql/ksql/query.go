@@ -82,11 +82,15 @@ func (q *Query) declareOutput(c *Create) {
 	if t.Key == noKey && len(t.Schema.Key) > 0 {
 		t.Key = format.Plain
 	}
+	if t.Key == format.FramedJSON && len(t.Schema.Key) == 0 {
+		t.Key = noKey
+	}
 	if t.Key.Holds(t.Schema.Key) != nil {
 		t.Key, t.Options.KeyDelimiter = format.JSON, ""
 	}
 	with.apply(out)
 	with.check(out)
+	checkWritable(*t, func(setting string) problem.Place { return with.at(setting).Place })
 	for _, in := range q.Inputs {
 		if in.Topic.Name == t.Name {
 			with.at("KAFKA_TOPIC").refuse("give it another KAFKA_TOPIC", "the query would write topic %s, which it reads as %s", t.Name, in.Name)

@@ -20,7 +20,7 @@ type item struct {
 // selection binds all that follows FROM. A query that is stored moves its key's columns out of its value.
 func (b *binder) selection(q *query, stored bool) {
 	if q.Where != nil {
-		b.query.Where = append(b.query.Where, b.condition("WHERE", q.Where).Conjuncts()...)
+		b.query.Where = append(b.query.Where, b.conditions("WHERE", q.Where)...)
 	}
 	if q.PartitionBy != nil {
 		b.partition(q.PartitionBy)
@@ -32,8 +32,11 @@ func (b *binder) selection(q *query, stored bool) {
 	}
 	b.takesAggregates = b.query.Grouped
 	items := b.items(q)
+	if i := slices.IndexFunc(items, func(i item) bool { return i.Text == rowTime }); stored && i >= 0 {
+		refusePseudoColumn(items[i].Name)
+	}
 	if q.Having != nil {
-		b.query.Having = b.condition("HAVING", q.Having).Conjuncts()
+		b.query.Having = b.conditions("HAVING", q.Having)
 	}
 	if q.GroupBy != nil && !b.aggregated {
 		refuse(placeOf(q.GroupBy[0].Pos), "sql.not_grouped", "select one, such as COUNT(*), or use PARTITION BY", "GROUP BY needs an aggregate in SELECT or HAVING")
@@ -75,8 +78,11 @@ func (b *binder) rekey(clause string, listed []*expression) {
 		}
 	}
 	var key []keyPart
+	b.groups = fn.Settled{}
 	for _, w := range written {
-		e := b.expression(w)
+		bound := b.expression(w)
+		e := b.settle(bound)
+		b.groups[bound.ID] = e
 		switch b.at = placeOf(w.Pos); {
 		case e.Type.Kind == row.Null && clause == "PARTITION BY" && len(written) == 1:
 			continue
@@ -90,6 +96,8 @@ func (b *binder) rekey(clause string, listed []*expression) {
 		k := keyPart{value: e, holders: []*expr.Expr{e}, written: "the " + clause + " expression at " + b.at.String()}
 		if e.Ref != nil {
 			k.written = e.String()
+		} else if f := w.field(); f != nil {
+			k.name = b.freeName(f.name().Text)
 		}
 		key = append(key, k)
 	}
@@ -115,6 +123,7 @@ func (b *binder) group(written []*expression) {
 
 func (b *binder) items(q *query) (items []item) {
 	var star *problem.Place
+	var from, to int // the items that it stands for
 	for _, written := range q.Items {
 		at := placeOf(written.Pos)
 		if len(items) > MaxColumns {
@@ -132,21 +141,26 @@ func (b *binder) items(q *query) (items []item) {
 		if written.AllOf != nil {
 			inputs = []*input{b.inputNamed(written.AllOf.name())}
 		}
-		if len(inputs) == len(b.inputs) {
-			star = &at
-		}
+		first := len(items)
 		for _, in := range inputs {
-			items = append(items, b.allOf(in, at)...)
+			items = append(items, b.allOf(in, at, q.PartitionBy != nil)...)
+		}
+		if len(inputs) == len(b.inputs) {
+			star, from, to = &at, first, len(items)
 		}
 	}
-	// * also stands for the parts of the key that are no input's columns.
+	// * starts with the parts of the key that are no input's columns, and after PARTITION BY with all of them.
 	for _, k := range b.key {
-		if star != nil && k.heldBy(items) < 0 {
+		switch i := k.heldBy(items); {
+		case star != nil && i < 0:
 			name := k.name
 			if name == "" {
 				name = b.generatedName()
 			}
-			items = slices.Insert(items, 0, item{Name{name, *star}, k.value})
+			items, from, to = slices.Insert(items, from, item{Name{name, *star}, k.value}), from+1, to+1
+		case q.PartitionBy != nil && i >= from && i < to:
+			held := items[i]
+			items, from = slices.Insert(slices.Delete(items, i, i+1), from, held), from+1
 		}
 	}
 	var columns []row.Column
@@ -157,8 +171,12 @@ func (b *binder) items(q *query) (items []item) {
 }
 
 // allOf returns an input's columns. In a join their names start with the input's.
-func (b *binder) allOf(in *input, at problem.Place) (items []item) {
-	for _, c := range in.columns {
+func (b *binder) allOf(in *input, at problem.Place, keyLast bool) (items []item) {
+	columns := in.columns
+	if schema := in.source.Topic.Schema; keyLast {
+		columns = slices.Concat(schema.Columns, schema.Key)
+	}
+	for _, c := range columns {
 		name := c.Name
 		if len(b.inputs) > 1 {
 			name = in.alias + "_" + name
@@ -173,7 +191,7 @@ func (b *binder) fieldsOf(written *expression) (items []item) {
 	e, at := b.expression(written), placeOf(written.Pos)
 	checkStruct(at, e)
 	for i, f := range e.Type.Fields {
-		items = append(items, item{Name{b.fieldName(f.Name), at}, fn.Field(e, i)})
+		items = append(items, item{Name{b.fieldName(f.Name), at}, b.settle(fn.Field(e, i))})
 	}
 	return items
 }
@@ -186,7 +204,7 @@ func (b *binder) fieldName(name string) string {
 }
 
 func (b *binder) item(written *selectItem) item {
-	i := item{Name{Place: placeOf(written.Pos)}, b.expression(written.Value)}
+	i := item{Name{Place: placeOf(written.Pos)}, b.settle(b.expression(written.Value))}
 	if i.value.Type.Kind == row.Null {
 		refuse(i.Place, "sql.type_mismatch", "cast it, as in CAST(NULL AS STRING)", "a column that is just NULL has no type")
 	}
@@ -194,11 +212,11 @@ func (b *binder) item(written *selectItem) item {
 	case written.Alias != nil:
 		i.Name = written.Alias.name()
 		refusePseudoColumn(i.Name)
-	case o != nil && o.Suffixes != nil && o.Suffixes[len(o.Suffixes)-1].Field != nil:
-		i.Text = b.fieldName(o.Suffixes[len(o.Suffixes)-1].Field.name().Text)
+	case written.Value.field() != nil:
+		i.Text = b.fieldName(written.Value.field().name().Text)
 	case o != nil && o.Suffixes == nil && o.Primary.Column != nil:
 		parts := o.Primary.Column
-		if i.Text = parts[len(parts)-1].name().Text; len(having(i.Text, b.inputs)) > 1 {
+		if i.Text = parts[len(parts)-1].name().Text; len(having(i.Text, b.inputs)) > 1 || i.Text == rowTime && len(b.inputs) > 1 {
 			i.Text = parts[0].name().Text + "_" + i.Text
 		}
 	default:
@@ -242,8 +260,12 @@ func (b *binder) takeKey(k keyPart, items []item) (string, []item) {
 	return held.Text, items
 }
 
-func (b *binder) condition(clause string, written *expression) *expr.Expr {
+// conditions returns those that must all be true. One that fails is not, so each can be settled alone.
+func (b *binder) conditions(clause string, written *expression) (list []*expr.Expr) {
 	e := b.expression(written)
 	b.at = placeOf(written.Pos)
-	return fn.Condition(clause, e)
+	for _, part := range fn.Condition(clause, e).Conjuncts() {
+		list = append(list, b.settle(part))
+	}
+	return list
 }

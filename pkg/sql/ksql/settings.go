@@ -18,7 +18,7 @@ const noKey format.Encoding = ""
 
 var encodings = map[string]format.Encoding{
 	"AVRO": format.Avro, "JSON": format.JSON, "KAFKA": format.Plain, "DELIMITED": format.Delimited,
-	"PROTOBUF": format.Protobuf, "PROTOBUF_NOSR": format.BareProtobuf, "NONE": noKey,
+	"JSON_SR": format.FramedJSON, "PROTOBUF": format.Protobuf, "PROTOBUF_NOSR": format.BareProtobuf, "NONE": noKey,
 }
 
 func formatName(e format.Encoding) string {
@@ -106,6 +106,8 @@ func (s settings) apply(to *Source) {
 			}
 		case "PARTITIONS":
 			to.Partitions = p.count()
+		case "TIMESTAMP_FORMAT":
+			to.TimestampFormat = p.Value
 		case "REPLICAS":
 			p.count()
 		case "WRAP_SINGLE_VALUE":
@@ -124,10 +126,8 @@ func (s settings) apply(to *Source) {
 
 func (p Property) encoding() format.Encoding {
 	e, ok := encodings[strings.ToUpper(p.Value)]
-	if known := slices.Sorted(maps.Keys(encodings)); strings.EqualFold(p.Value, "JSON_SR") {
-		refuse(p.Place, "sql.unsupported", "use one of "+strings.Join(known, ", "), "the format JSON_SR is not supported")
-	} else if !ok {
-		p.refuse(problem.Suggest(p.Value, known), "there is no format %q", p.Value)
+	if !ok {
+		p.refuse(problem.Suggest(p.Value, slices.Sorted(maps.Keys(encodings))), "there is no format %q", p.Value)
 	}
 	return e
 }
@@ -179,10 +179,12 @@ func (s settings) column(name string, columns []row.Column) int {
 	return i
 }
 
-// check refuses a source whose formats cannot hold its columns.
+// check finds the column that TIMESTAMP names, and refuses a source whose formats cannot hold its columns.
 func (s settings) check(source *Source) {
 	t := &source.Topic
-	s.column("TIMESTAMP", source.columns())
+	if i := s.column("TIMESTAMP", source.columns()); i >= 0 {
+		source.Timestamp = source.columns()[i].Name
+	}
 	for _, c := range source.columns() {
 		checkDepth(s.name.Place, c.Type, 0)
 	}
@@ -199,6 +201,18 @@ func (s settings) check(source *Source) {
 	}
 	if err := t.Value.Holds(t.Schema.Columns); err != nil {
 		s.at("VALUE_FORMAT").refuse("use VALUE_FORMAT='JSON' or 'AVRO'", "the value cannot have the format %s: %v", formatName(t.Value), err)
+	}
+}
+
+// checkWritable refuses a topic in a format that Braid only reads. place gives that of the setting.
+func checkWritable(t format.Topic, place func(setting string) problem.Place) {
+	for _, side := range []struct {
+		setting string
+		framed  bool
+	}{{"VALUE_FORMAT", t.Value == format.FramedJSON}, {"KEY_FORMAT", t.Key == format.FramedJSON && len(t.Schema.Key) > 0}} {
+		if side.framed {
+			refuse(place(side.setting), "sql.unsupported", "write to a stream or table WITH ("+side.setting+"='JSON'), or 'AVRO'", "the format JSON_SR can be read, but not written")
+		}
 	}
 }
 

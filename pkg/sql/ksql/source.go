@@ -21,6 +21,9 @@ type Source struct {
 	Topic format.Topic `json:"topic"`
 	// Partitions is 0 unless the statement gave it.
 	Partitions int `json:"partitions,omitempty"`
+	// Timestamp names the column that ROWTIME comes from, if any. TimestampFormat is its pattern, if it is text.
+	Timestamp       string `json:"timestamp,omitempty"`
+	TimestampFormat string `json:"timestamp_format,omitempty"`
 }
 
 // columns returns the key's columns and then the value's.
@@ -63,6 +66,10 @@ func (s *Source) SQL() string {
 	set("VALUE_FORMAT", formatName(t.Value))
 	set("KEY_DELIMITER", t.Options.KeyDelimiter)
 	set("VALUE_DELIMITER", t.Options.ValueDelimiter)
+	if s.Timestamp != "" {
+		set("TIMESTAMP", Quote(s.Timestamp))
+	}
+	set("TIMESTAMP_FORMAT", s.TimestampFormat)
 	if t.Options.BareValue {
 		with = append(with, "WRAP_SINGLE_VALUE=FALSE")
 	}
@@ -87,6 +94,9 @@ func Declare(ctx context.Context, c *Create, registry format.Catalog) (*Source, 
 		}
 		with.apply(s)
 		s.declareColumns(c)
+		if schema := s.Topic.Schema; s.Topic.Value == format.FramedJSON && len(schema.Columns) == 0 || s.Topic.Key == format.FramedJSON && len(schema.Key) == 0 && !with.has("KEY") {
+			refuse(c.Name.Place, "sql.unsupported", "list them, as in (id BIGINT KEY, name STRING); for no key, write KEY_FORMAT='NONE'", "the columns of JSON_SR cannot come from the registry")
+		}
 		if registry != nil {
 			if unreachable = s.infer(ctx, c.Name.Place, registry); unreachable != nil {
 				return
@@ -175,7 +185,9 @@ func (s *Source) settleKey(with settings) {
 
 func refusePseudoColumn(name Name) {
 	switch name.Text {
-	case "ROWTIME", "ROWPARTITION", "ROWOFFSET":
+	case rowTime:
+		refuse(name.Place, "sql.unsupported", "use a column of another name, as in ROWTIME AS written_at", "the pseudocolumn ROWTIME cannot be written")
+	case "ROWPARTITION", "ROWOFFSET":
 		refuse(name.Place, "sql.unsupported", "use a column of the record's key or value", "the pseudocolumn %s is not supported", name.Text)
 	case "WINDOWSTART", "WINDOWEND":
 		refuseWindow(name.Place, name.Text)

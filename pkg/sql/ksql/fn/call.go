@@ -118,7 +118,7 @@ func (f form) fit(args []*expr.Expr) ([]*expr.Expr, bool) {
 		switch t, plain := plainTypes[want]; {
 		case want == anything || want == have:
 		case plain && (have == row.Null || widens(have, want)):
-			fitted[i] = Cast(a, t)
+			fitted[i] = Cast(Caught(a), t)
 		default:
 			return nil, false
 		}

@@ -68,12 +68,16 @@ func noOperator(op string, a, b *expr.Expr) {
 func Arithmetic(op string, a, b *expr.Expr) *expr.Expr {
 	switch {
 	case op == "||":
-		return Call("CONCAT", a, b)
+		return Call("CONCAT", Caught(a), Caught(b))
 	case op == "+" && a.Type.Kind == row.Text && b.Type.Kind == row.Text:
 		return Call("CONCAT", expr.Coalesce(a, Text("null")), expr.Coalesce(b, Text("null"))) // it is Java's +
 	case !isNumber(a.Type.Kind) || !isNumber(b.Type.Kind):
 		noOperator(op, a, b)
 	}
+	return required(calculate(op, a, b))
+}
+
+func calculate(op string, a, b *expr.Expr) *expr.Expr {
 	f := arithmetics[op]
 	switch t, _ := common(a.Type, b.Type); t.Kind {
 	case row.Float64:
@@ -99,9 +103,9 @@ func Sign(op string, e *expr.Expr) *expr.Expr {
 		fault.Type("cast it to a number", "there is no operator %s %s", op, TypeName(e.Type))
 	}
 	if op == "+" {
-		return e
+		return required(e)
 	}
-	return expr.Map("NEGATE", e.Type, e, negate)
+	return required(expr.Map("NEGATE", e.Type, e, negate))
 }
 
 func negate(v row.Value) row.Value {
@@ -170,15 +174,15 @@ func Like(e, pattern *expr.Expr, escape string) *expr.Expr {
 	if utf8.RuneCountInString(escape) > 1 {
 		fault.Type("give one character, as in ESCAPE '!'", "an ESCAPE must be one character")
 	}
-	return shared("LIKE", "~~", e, expr.Call("like_escape", pattern, Text(escape)))
+	return required(shared("LIKE", "~~", e, expr.Call("like_escape", pattern, Text(escape))))
 }
 
-// Condition returns e, which must be a BOOLEAN. where names the place that it has.
+// Condition returns e, which must be a BOOLEAN and throws if it is NULL. where names the place that it has.
 func Condition(where string, e *expr.Expr) *expr.Expr {
 	if e.Type.Kind != row.Bool && e.Type.Kind != row.Null {
 		fault.Type("compare it with something", "%s needs a BOOLEAN, not %s", where, TypeName(e.Type))
 	}
-	return as(e, Boolean)
+	return required(as(e, Boolean))
 }
 
 // Case returns the result for the first true condition. The last result is that of ELSE.
@@ -205,7 +209,10 @@ func Struct(names []string, values []*expr.Expr) *expr.Expr {
 // Subscript returns array[index], which counts from 1, or back from the end if it is negative.
 func Subscript(array, index *expr.Expr) *expr.Expr {
 	if array.Type.Kind != row.Array || !index.Type.Kind.IsInt() {
-		fault.Type("write array[1], or struct->field", "there is no operator %s[%s]", TypeName(array.Type), TypeName(index.Type))
+		fault.Type("write array[1], or struct->field; MAP is not supported, but EXTRACTJSONFIELD reads one that is a STRING", "there is no operator %s[%s]", TypeName(array.Type), TypeName(index.Type))
+	}
+	if !neverNull(index) {
+		index = expr.When(expr.Not(expr.IsNull(array)), required(index))
 	}
 	return expr.Lenient("ITEM", *array.Type.Elem, func(a row.Row) row.Value {
 		if i := int(a[1].Int()); i < 0 {

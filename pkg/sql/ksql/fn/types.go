@@ -2,7 +2,8 @@
 // expressions of package expr. It knows no syntax.
 //
 // Invariant: no expression fails for a row. Where ksqlDB logs an error and
-// gives NULL, as for a division by zero, the result here is NULL too.
+// gives NULL, as for a division by zero, the result here is NULL too. An
+// expression is not finished until it is settled: see Settled.Settle.
 package fn
 
 import (
