@@ -33,7 +33,7 @@ func TestSQL(t *testing.T) {
 	var cases sync.WaitGroup
 	for name, run := range map[string]func(sqlUser){
 		"OrdersWalkthrough": sqlOrdersWalkthrough, "MoviesWalkthrough": sqlMoviesWalkthrough,
-		"Import": sqlImport, "Lifecycle": sqlLifecycle, "Mistakes": sqlMistakes,
+		"Import": sqlImport, "Lifecycle": sqlLifecycle, "Mistakes": sqlMistakes, "Prompt": sqlPrompt, "FramedJSON": sqlFramedJSON,
 	} {
 		cases.Go(func() { t.Run(name, func(t *testing.T) { run(sqlUser{t, d}) }) })
 	}
@@ -191,6 +191,26 @@ func sqlMistakes(u sqlUser) {
 	result := u.braid("SELECT\u00a0name FROM pets;", "sql") // as pasted from a web page
 	assert.Equal(u, "NAME\n----\nRex\nTom\n", result.Stdout)
 	assert.Contains(u, result.Stderr, "note: left out the record")
+}
+
+func sqlFramedJSON(u sqlUser) {
+	const frame = "\x00\x00\x00\x00\x07"
+	u.d.Servers.MakeTopic(u.d.Name+"taps", 1, "compact")
+	u.d.Servers.Produce(u.d.Name+"taps", frame+"1", frame+`{"at": 5}`, frame+"2", `{"at": 6}`)
+	u.run("CREATE STREAM taps (id INT KEY, `at` BIGINT) WITH (KAFKA_TOPIC='taps', FORMAT='JSON_SR', TIMESTAMP='`at`');\n" +
+		"CREATE TABLE tapped (id INT PRIMARY KEY, `at` BIGINT) WITH (KAFKA_TOPIC='taps', FORMAT='JSON_SR');\n" +
+		"CREATE TABLE plain WITH (FORMAT='JSON') AS SELECT * FROM tapped WHERE id = 1;")
+	result := u.braid("SELECT id, ROWTIME FROM taps;", "sql")
+	assert.Equal(u, "ID | ROWTIME\n---+--------\n1  | 5\n", result.Stdout)
+	assert.Contains(u, result.Stderr, "zero byte and a schema id")
+	harness.Eventually(u, func() error {
+		if rows := u.rows("SELECT * FROM plain;"); len(rows) != 1 || rows[0] != `{"ID":1,"at":5}` {
+			return fmt.Errorf("the table has %v", rows)
+		}
+		return nil
+	})
+	u.refused("CREATE STREAM tap_copy AS SELECT * FROM taps;", "not written", "VALUE_FORMAT='JSON'")
+	u.refused("INSERT INTO taps VALUES (3, 7);", "not written")
 }
 
 // sqlCrashes runs alone, so any SELECT's pipeline or topic is one of its own, or a leftover.
