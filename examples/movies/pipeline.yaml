@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../cmd/braid/pipeline.schema.json
 # Movies in MySQL, joined to a Kafka topic of ratings and averaged by title,
 # into one MongoDB document per title.
 name: movies

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../cmd/braid/pipeline.schema.json
 # Orders and customers in SQL Server and products in PostgreSQL, joined into one
 # MongoDB document per order. 'make demo' and 'docker compose up' both apply it.
 name: orders

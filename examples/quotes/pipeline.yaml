@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../cmd/braid/pipeline.schema.json
 # Quotes in MongoDB, kept in a PostgreSQL table that Braid creates.
 name: quotes
 

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../cmd/braid/pipeline.schema.json
 name: visits
 sources:
   web:

@@ -1,4 +1,5 @@
-// Package pipefile reads the pipeline file that users write.
+// Package pipefile reads the pipeline file that users write. One table of
+// definitions serves both the parser and the JSON Schema for editors.
 //
 // Invariant: a File holds no password in clear, and no problem quotes one.
 // Every problem points at a line and column, and says what to do.

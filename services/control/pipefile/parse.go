@@ -66,18 +66,18 @@ func InOrder(problems problem.List) problem.List {
 }
 
 func (r *reader) pipeline(f *File, root *node) {
-	s := r.settings(root, "a pipeline", root.Place, "name", "partitions", "on_error", "sources", "views", "sinks")
-	if name := s.required("name", "orders"); name.Value != "" && r.checkName("pipeline", name) {
+	s := r.settings(root, "a pipeline", root.Place, pipelineSettings)
+	if name := s.text("name"); name.Value != "" && r.checkName("pipeline", name) {
 		f.Name, f.PartitionsAt = name, name.Place
 	}
-	if t := s.text("partitions", "4"); t.Value != "" {
+	if t := s.text("partitions"); t.Value != "" {
 		if n, err := strconv.Atoi(t.Value); err == nil && n >= 1 && n <= MaxPartitions {
 			f.Partitions, f.PartitionsAt = n, t.Place
 		} else {
 			r.report(t.Place, "file.value", "partitions cannot be "+t.Quoted(), fmt.Sprintf("use a whole number from 1 to %d", MaxPartitions))
 		}
 	}
-	f.StopOnError = s.choice("on_error", "park", "stop") == "stop"
+	f.StopOnError = s.choice("on_error") == "stop"
 	for _, e := range s.named("source") {
 		f.Sources = append(f.Sources, r.source(e))
 	}
@@ -95,11 +95,11 @@ func (r *reader) pipeline(f *File, root *node) {
 
 // open reads a source or sink. Its settings may stand beside its kind or inside it.
 // The kind is empty if the mapping has no usable one.
-func (r *reader) open(e entry, role string, kinds []string, keys func(kind string) []string) (kind string, s *settings) {
-	owner := role + " " + e.key.Quoted()
+func (r *reader) open(e entry, role string, kindsDefined, all definitions) (kind string, s *settings) {
+	owner, kinds := role+" "+e.key.Quoted(), kindsDefined.keys()
 	example := kinds[0] + `: {url: "..."}`
 	if !r.expect(e.value, mapping, owner, example) {
-		return "", r.settings(&node{}, owner, e.key.Place)
+		return "", r.settings(&node{}, owner, e.key.Place, nil)
 	}
 	flat, refused := &node{}, false
 	for _, inner := range e.value.entries {
@@ -115,11 +115,11 @@ func (r *reader) open(e entry, role string, kinds []string, keys func(kind strin
 		}
 	}
 	r.refuseRepeats(flat)
-	known := keys(kind)
+	known := all.of(kind)
 	if kind == "" {
-		known = slices.Concat(kinds, known)
+		known = slices.Concat(kindsDefined, known)
 	}
-	s = r.settings(flat, owner, e.key.Place, known...)
+	s = r.settings(flat, owner, e.key.Place, known)
 	if kind == "" && !refused && !slices.ContainsFunc(kinds, func(name string) bool { return slices.Contains(s.guessed, name) }) {
 		r.report(e.key.Place, "file.kind", owner+" does not say what kind it is", "add one of "+strings.Join(kinds, ", ")+", as in "+example)
 	}
@@ -134,15 +134,15 @@ func (r *reader) view(e entry) View {
 	if e.value.kind != mapping {
 		return View{Name: e.key, SQL: r.scalar(e.value, owner, e.key.Value+": SELECT ...")}
 	}
-	s := r.settings(e.value, owner, e.key.Place, append([]string{"sql", "dialect", "topic"}, formatKeys...)...)
-	v := View{Name: e.key, SQL: s.required("sql", "SELECT ..."), Formats: s.formats(), Topic: s.text("topic", "NAME")}
-	switch dialect := s.choice("dialect", spec.Postgres, spec.KSQL); {
+	s := r.settings(e.value, owner, e.key.Place, viewSettings)
+	v := View{Name: e.key, SQL: s.text("sql"), Formats: s.formats(), Topic: s.text("topic")}
+	switch dialect := s.choice("dialect"); {
 	case dialect == spec.KSQL:
 		v.Dialect = dialect
 	case dialect == "" && s.values["dialect"] != nil:
 		v.SQL = Text{}
 	}
-	for _, key := range formatKeys {
+	for _, key := range formatSettings.keys() {
 		if n := s.values[key]; n != nil && v.Dialect == spec.KSQL {
 			r.report(n.Place, "file.unknown_key", owner+" is ksql, so it has no setting "+key, "give KEY_FORMAT and VALUE_FORMAT in its statement's WITH clause")
 		}

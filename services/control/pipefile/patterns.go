@@ -103,21 +103,22 @@ func (s *settings) selection() (Text, Selection) {
 	case len(sel.Match) > 0:
 		return Text{Value: sel.Match[0], Place: match.Place}, sel
 	case match == nil:
-		return s.required("name", "public.orders"), sel
+		s.need("name")
+		return s.text("name"), sel
 	}
 	return Text{}, Selection{}
 }
 
 func (s *settings) naming() Naming {
 	const example = `routes: [{match: 'shop\.public\.(.*)', to: '${1}'}]`
-	n := Naming{Topic: s.text("topic", `"shop-{table}"`).Value}
+	n := Naming{Topic: s.text("topic").Value}
 	if routes := s.values["routes"]; s.expect(routes, list, "routes", example) {
 		for _, item := range routes.items {
 			if !s.expect(item, mapping, "an entry of routes", example) {
 				continue
 			}
-			route := s.settings(item, "a route", item.Place, "match", "to")
-			if match, to := route.required("match", "'(.*)'"), route.required("to", "'${1}'"); s.checkPattern(match) {
+			route := s.settings(item, "a route", item.Place, routeSettings)
+			if match, to := route.text("match"), route.text("to"); s.checkPattern(match) {
 				n.Routes = append(n.Routes, Route{match.Value, to.Value})
 			}
 		}

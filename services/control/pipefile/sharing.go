@@ -29,9 +29,9 @@ func (s *settings) sharing() Sharing {
 			sharing.RecordKey = append(sharing.RecordKey, Column{Name: name})
 		}
 	}
-	for _, key := range []string{"key", "record_key", "keep_deleted", "nested_id", "key_format", "value_format", "envelope"} {
-		if n := s.values[key]; n != nil && !sharing.Shared {
-			s.report(n.Place, "file.value", key+" is a setting of a shared sink", "add shared: true, or describe the topic in a kafka source and reshape it in a view")
+	for _, d := range s.known {
+		if n := s.values[d.key]; n != nil && d.shared && !sharing.Shared {
+			s.report(n.Place, "file.value", d.key+" is a setting of a shared sink", "add shared: true, or describe the topic in a kafka source and reshape it in a view")
 		}
 	}
 	return sharing

@@ -15,8 +15,6 @@ import (
 	"braid/pkg/spec"
 )
 
-var sinkKinds = []string{spec.Mongo, spec.Postgres, spec.MySQL, spec.StarRocks, spec.File}
-
 // The modes of a sink.
 const (
 	Upsert = "upsert"
@@ -43,31 +41,11 @@ type Sink struct {
 	Unusable bool `json:"-"`
 }
 
-func sinkKeys(kind string) []string {
-	switch kind {
-	case spec.Mongo:
-		return []string{"from", "url", "database", "collection", "adopt", "drop_sub_milliseconds", "mode", "shared", "key", "record_key", "keep_deleted",
-			"key_format", "value_format", "envelope", "nested_id"}
-	case spec.File:
-		return []string{"from", "path", "format", "folders", "roll_size", "roll_age", "roll_idle", "columns", "adopt"}
-	case spec.Postgres, spec.MySQL, spec.StarRocks:
-		return []string{"from", "url", "table", "columns", "mode", "adopt", "shared", "key", "record_key", "keep_deleted", "key_format", "value_format"}
-	}
-	var all []string
-	for _, kind := range sinkKinds {
-		all = append(all, slices.DeleteFunc(sinkKeys(kind), func(key string) bool { return slices.Contains(all, key) })...)
-	}
-	return all
-}
-
 func (r *reader) sink(e entry) Sink {
-	kind, s := r.open(e, "sink", sinkKinds, sinkKeys)
+	kind, s := r.open(e, "sink", sinkKinds, sinkSettings)
 	sink := Sink{
 		Name: e.key, Kind: kind, Adopt: s.flag("adopt"), DropSubMilliseconds: s.flag("drop_sub_milliseconds"),
-		Columns: s.names("columns"), Mode: s.choice("mode", Upsert, Append), Sharing: s.sharing(),
-	}
-	if e.value.kind == mapping {
-		sink.From = s.required("from", "VIEW")
+		Columns: s.names("columns"), Mode: s.choice("mode"), Sharing: s.sharing(), From: s.text("from"),
 	}
 	if n := s.values["columns"]; n != nil && n.kind == list && len(n.items) == 0 {
 		r.report(n.Place, "file.value", "columns is empty", "list some, or leave the setting out to write them all")
@@ -77,7 +55,7 @@ func (r *reader) sink(e entry) Sink {
 	case "":
 	case spec.Mongo:
 		sink.Connection, usable = s.connection()
-		sink.Database, sink.Collection = s.required("database", "NAME").Value, s.required("collection", "NAME").Value
+		sink.Database, sink.Collection = s.text("database").Value, s.text("collection").Value
 		if sink.Mode == Append {
 			r.report(s.values["mode"].Place, "file.value", "a collection has no mode append", "leave mode out: a stream is appended")
 		}
@@ -87,7 +65,7 @@ func (r *reader) sink(e entry) Sink {
 		usable = sink.Files.Path != ""
 	default:
 		sink.Connection, usable = s.connection()
-		sink.Table = s.required("table", "NAME").Value
+		sink.Table = s.text("table").Value
 		usable = usable && sink.Table != ""
 	}
 	sink.Unusable = !usable
@@ -97,8 +75,8 @@ func (r *reader) sink(e entry) Sink {
 func (s *settings) files() spec.Files {
 	return spec.Files{
 		Path:        s.folder("path"),
-		Format:      cmp.Or(s.choice("format", spec.JSONLines, spec.Parquet), spec.JSONLines),
-		Folders:     cmp.Or(s.choice("folders", spec.Daily, spec.Hourly, spec.Monthly, spec.NoFolders), spec.Daily),
+		Format:      cmp.Or(s.choice("format"), spec.JSONLines),
+		Folders:     cmp.Or(s.choice("folders"), spec.Daily),
 		RollBytes:   s.size("roll_size", 128<<20),
 		RollSeconds: s.seconds("roll_age", 15*time.Minute),
 		IdleSeconds: s.seconds("roll_idle", time.Minute),
@@ -108,7 +86,7 @@ func (s *settings) files() spec.Files {
 // folder reads a path under the file sink's root. Names that start with a dot are left to the service.
 func (s *settings) folder(key string) string {
 	const longestName, longestPath = 255, 1024
-	t := s.required(key, "logs/app")
+	t := s.text(key)
 	if t.Value == "" {
 		return ""
 	}
@@ -123,11 +101,13 @@ func (s *settings) folder(key string) string {
 	return folder
 }
 
-var sizeForm = regexp.MustCompile(`^(\d{1,13}(?:\.\d+)?) *(?:([kmg])i?)?b?$`)
+const sizePattern = `^(\d{1,13}(?:\.\d+)?) *(?:([kmgKMG])[iI]?)?[bB]?$`
+
+var sizeForm = regexp.MustCompile(sizePattern)
 
 func (s *settings) size(key string, otherwise int64) int64 {
 	const least, most = 1 << 10, 64 << 30
-	t := s.text(key, "128MB")
+	t := s.text(key)
 	if t.Value == "" {
 		return otherwise
 	}
@@ -143,7 +123,7 @@ func (s *settings) size(key string, otherwise int64) int64 {
 
 func (s *settings) seconds(key string, otherwise time.Duration) int64 {
 	const most = 7 * 24 * time.Hour
-	if t := s.text(key, "5m"); t.Value != "" {
+	if t := s.text(key); t.Value != "" {
 		d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(t.Value, " ", "")))
 		if err == nil && d >= time.Second && d <= most && d%time.Second == 0 {
 			return int64(d / time.Second)

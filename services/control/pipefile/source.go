@@ -8,10 +8,7 @@ import (
 	"braid/pkg/spec"
 )
 
-var (
-	sourceKinds = []string{spec.Postgres, spec.MSSQL, spec.MySQL, spec.Mongo, spec.Kafka}
-	validPrefix = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,128}$`)
-)
+var validPrefix = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,128}$`)
 
 // Source is a database, or topics that others write.
 type Source struct {
@@ -53,26 +50,17 @@ type Column struct {
 }
 
 func (r *reader) source(e entry) Source {
-	kind, s := r.open(e, "source", sourceKinds, func(kind string) []string {
-		switch keys := append([]string{"tables"}, formatKeys...); kind {
-		case spec.Kafka:
-			return keys
-		case spec.MSSQL, spec.MySQL, spec.Mongo:
-			return append(keys, "url", "topic_prefix", "topic", "routes")
-		default:
-			return append(keys, "url", "topic_prefix", "topic", "routes", "publication", "slot")
-		}
-	})
+	kind, s := r.open(e, "source", sourceKinds, sourceSettings)
 	source := Source{
 		Name: e.key, Kind: kind, Formats: s.formats(), Unusable: kind == "",
-		Publication: s.text("publication", "NAME").Value, Slot: s.text("slot", "NAME").Value, Naming: s.naming(),
+		Publication: s.text("publication").Value, Slot: s.text("slot").Value, Naming: s.naming(),
 	}
 	if kind != "" && kind != spec.Kafka {
 		var usable bool
 		source.Connection, usable = s.connection()
 		source.Unusable = !usable
 	}
-	if prefix := s.text("topic_prefix", "shop"); validPrefix.MatchString(prefix.Value) {
+	if prefix := s.text("topic_prefix"); validPrefix.MatchString(prefix.Value) {
 		source.TopicPrefix = prefix.Value
 	} else if prefix.Value != "" {
 		r.report(prefix.Place, "file.name", prefix.Quoted()+" cannot start a topic's name", "start with a letter or digit, and use up to 129 of A-Z, a-z, 0-9, dots, _ and -")
@@ -91,21 +79,19 @@ func (r *reader) table(n *node, sourceKind string) Table {
 	if n.kind != mapping {
 		return Table{Name: r.scalar(n, "an entry of tables", "public.orders, or as {name: public.orders, key: [id]}")}
 	}
-	keys := append([]string{"name", "key", "append_only", "exclude_columns", "columns"}, formatKeys...)
-	if sourceKind == spec.Mongo {
-		keys = append(keys, "pipeline")
+	known := tableSettings.of(sourceKind)
+	describesItself := known.find("columns").key == ""
+	if describesItself {
+		known = append(known, definition{key: "columns"}) // refused below, with the reason
 	}
-	if sourceKind != spec.Kafka {
-		keys = append(keys, "match", "except", "match_columns", "except_columns")
-	}
-	s := r.settings(n, "a table", n.Place, keys...)
+	s := r.settings(n, "a table", n.Place, known)
 	t := Table{
 		Key: s.names("key"), AppendOnly: s.flag("append_only"),
 		Exclude: s.names("exclude_columns"), Formats: s.formats(), Pipeline: r.aggregation(s.values["pipeline"]),
 	}
 	t.Name, t.Selection = s.selection()
 	switch columns := s.values["columns"]; {
-	case columns != nil && (sourceKind == spec.Postgres || sourceKind == spec.MSSQL || sourceKind == spec.MySQL):
+	case columns != nil && describesItself:
 		r.report(columns.Place, "file.unknown_key", "columns are declared only for a topic or a collection: this database describes its own",
 			"remove columns, and use exclude_columns to leave some out")
 	case r.expect(columns, mapping, "columns", "columns: {id: bigint, name: text}"):
@@ -122,9 +108,10 @@ func (r *reader) column(e entry, sourceKind string) Column {
 	if e.value.kind != mapping || sourceKind != spec.Mongo {
 		return Column{Name: e.key, Type: r.scalar(e.value, "a column's type", `name: text, or in quotes if it has a comma: "numeric(9,2)"`)}
 	}
-	s := r.settings(e.value, "column "+e.key.Quoted(), e.key.Place, "type", "path")
+	s := r.settings(e.value, "column "+e.key.Quoted(), e.key.Place, columnSettings)
 	if s.values["type"] == nil {
 		r.report(e.key.Place, "file.missing", "column "+e.key.Quoted()+" has no type", "declare a nested field as city: {path: address.city, type: text}")
+		return Column{Name: e.key}
 	}
-	return Column{Name: e.key, Type: s.text("type", "text"), Path: s.text("path", "address.city")}
+	return Column{Name: e.key, Type: s.text("type"), Path: s.text("path")}
 }

@@ -49,22 +49,23 @@ type settings struct {
 	// owner names the mapping in messages, and at is its place.
 	owner  string
 	at     problem.Place
+	known  definitions
 	values map[string]*node
 	// guessed are the keys that a misspelt one was taken for.
 	guessed []string
 }
 
-func (r *reader) settings(n *node, owner string, at problem.Place, known ...string) *settings {
-	s := &settings{reader: r, owner: owner, at: at, values: map[string]*node{}}
+func (r *reader) settings(n *node, owner string, at problem.Place, known definitions) *settings {
+	s := &settings{reader: r, owner: owner, at: at, known: known, values: map[string]*node{}}
 	for _, e := range n.entries {
 		switch {
-		case slices.Contains(known, e.key.Value):
+		case known.find(e.key.Value).key != "":
 			s.values[e.key.Value] = e.value
 		case e.value.kind == empty && s.values["url"] != nil:
 			// In braces a comma ends the URL, and what follows it may be the rest of a password.
 			r.report(e.key.Place, "file.unknown_key", owner+" has a key with no value", "put a URL that has a comma in quotes")
 		default:
-			fix := problem.Suggest(e.key.Value, known)
+			fix := problem.Suggest(e.key.Value, known.keys())
 			r.report(e.key.Place, "file.unknown_key", fmt.Sprintf("%s has no setting %s", owner, e.key.Quoted()), fix)
 			s.guessed = append(s.guessed, strings.TrimSuffix(strings.TrimPrefix(fix, `did you mean "`), `"?`))
 		}
@@ -73,8 +74,12 @@ func (r *reader) settings(n *node, owner string, at problem.Place, known ...stri
 }
 
 // text returns a setting, which is empty if it was left out.
-func (s *settings) text(key, example string) Text {
-	return s.scalar(s.values[key], key, key+": "+example)
+func (s *settings) text(key string) Text {
+	d := s.known.find(key)
+	if d.required {
+		s.need(key)
+	}
+	return s.scalar(s.values[key], key, key+": "+d.example)
 }
 
 func (r *reader) scalar(n *node, what, example string) Text {
@@ -88,15 +93,19 @@ func (r *reader) scalar(n *node, what, example string) Text {
 	return n.Text
 }
 
-func (s *settings) required(key, example string) Text {
+func (s *settings) need(key string) {
 	if s.values[key] == nil && !slices.Contains(s.guessed, key) {
-		s.report(s.at, "file.missing", s.owner+" needs "+strconv.Quote(key), "add "+key+": "+example)
+		s.report(s.at, "file.missing", s.owner+" needs "+strconv.Quote(key), "add "+key+": "+s.known.find(key).example)
 	}
-	return s.text(key, example)
 }
 
-func (s *settings) choice(key string, choices ...string) string {
-	t := s.text(key, choices[0])
+func (s *settings) choice(key string) string { return s.oneOf(key, s.known.find(key).choices) }
+
+func (s *settings) oneOf(key string, choices []string) string {
+	if s.values[key] == nil {
+		return ""
+	}
+	t := s.scalar(s.values[key], key, key+": "+choices[0])
 	value := strings.ToLower(t.Value)
 	if value == "" || slices.Contains(choices, value) {
 		return value
@@ -105,7 +114,7 @@ func (s *settings) choice(key string, choices ...string) string {
 	return ""
 }
 
-func (s *settings) flag(key string) bool { return s.choice(key, "true", "false") == "true" }
+func (s *settings) flag(key string) bool { return s.oneOf(key, flagChoices) == "true" }
 
 // names reads a list of names. One name needs no brackets.
 func (s *settings) names(key string) (names []Text) {
@@ -124,17 +133,11 @@ func (s *settings) names(key string) (names []Text) {
 	return names
 }
 
-var formatKeys = []string{"key_format", "value_format", "envelope", "bare_key"}
-
 // NoKey is the key_format of a stream whose records have none.
 const NoKey format.Encoding = "none"
 
 func (s *settings) formats() Formats {
-	encodings := []string{string(format.Avro), string(format.JSON), string(format.JSONSchema)}
-	f := Formats{
-		Key:   format.Encoding(s.choice("key_format", append(encodings, string(format.Plain), string(format.Text), string(NoKey))...)),
-		Value: format.Encoding(s.choice("value_format", encodings...)),
-	}
+	f := Formats{Key: format.Encoding(s.choice("key_format")), Value: format.Encoding(s.choice("value_format"))}
 	if s.values["envelope"] != nil {
 		f.Envelope = new(s.flag("envelope"))
 	}
@@ -146,7 +149,7 @@ func (s *settings) formats() Formats {
 
 // connection reads "url", and reports whether it can be used.
 func (s *settings) connection() (secret.Connection, bool) {
-	url := s.required("url", `"${BRAID_SECRET_URL}"`)
+	url := s.text("url")
 	c, err := s.key.Seal(strings.TrimSpace(url.Value))
 	if err != nil {
 		s.problems = append(s.problems, problem.From(err, "file.url").At(url.Place))
@@ -154,13 +157,21 @@ func (s *settings) connection() (secret.Connection, bool) {
 	return c, c.URL != ""
 }
 
-func (r *reader) checkName(what string, name Text) bool {
+// CheckName says why a name cannot be that of a pipeline, source, view or sink, or returns nil.
+func CheckName(what string, name Text) *problem.Error {
 	if validName.MatchString(name.Value) && len(name.Value) <= maxName {
-		return true
+		return nil
 	}
-	r.report(name.Place, "file.name", fmt.Sprintf("%s cannot name a %s, as it becomes part of a topic's name", name.Quoted(), what),
-		fmt.Sprintf("start with a letter, and use up to %d of A-Z, a-z, 0-9, _ and -", maxName))
-	return false
+	return problem.New("file.name", "%s cannot name a %s, as it becomes part of a topic's name", name.Quoted(), what).
+		WithFix("start with a letter, and use up to %d of A-Z, a-z, 0-9, _ and -", maxName).At(name.Place)
+}
+
+func (r *reader) checkName(what string, name Text) bool {
+	p := CheckName(what, name)
+	if p != nil {
+		r.problems = append(r.problems, p)
+	}
+	return p == nil
 }
 
 // named returns the entries of a section, less those that repeat a name in another letter case.
