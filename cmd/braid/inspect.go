@@ -18,7 +18,7 @@ import (
 
 func (c *cli) tail() *cobra.Command {
 	request := &api.TailRequest{}
-	command := c.command("tail NAME [VIEW|TABLE]", "Print the changes of a view or table as JSON lines", 1, 2, func(ctx context.Context, args []string) error {
+	command := c.command("tail NAME [VIEW|TABLE|SINK]", "Print the changes of a view or table, or those that a sink reads, as JSON lines", 1, 2, func(ctx context.Context, args []string) error {
 		request.Name, request.Relation = args[0], args[1]
 		request.FromBeginning = request.FromBeginning || request.ToEnd
 		stream, err := c.Tail(ctx, request)
@@ -89,8 +89,11 @@ func (c *cli) deadLetters() *cobra.Command {
 		case retry && id != "":
 			return problem.New("cli.usage", "--retry tries all dead letters").WithFix("leave out the id")
 		case retry:
-			response, err := c.RetryDeadLetters(ctx, &api.RetryDeadLettersRequest{Name: name, Timeout: durationpb.New(timeout)})
-			if err != nil {
+			var response *api.RetryDeadLettersResponse
+			if err := c.awaiting(ctx, name, func() (err error) {
+				response, err = c.RetryDeadLetters(ctx, &api.RetryDeadLettersRequest{Name: name, Timeout: durationpb.New(timeout)})
+				return err
+			}); err != nil {
 				return err
 			}
 			return c.say(response, "%s: no dead letters are left", name)

@@ -67,7 +67,11 @@ Exit codes: 0 done, 1 a problem, 2 wrong usage, 3 control is out of reach, 4 tim
 	root.SetVersionTemplate("braid {{.Version}}\n")
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
 	root.PersistentFlags().StringVar(&c.address, "addr", cmp.Or(os.Getenv("BRAID_ADDR"), controlAddress), "control's host:port, in place of BRAID_ADDR")
-	root.AddCommand(c.check(), c.apply(), c.status(), c.wait(), c.verify(), c.pause(), c.resume(), c.delete(), c.snapshot(), c.tail(), c.explain(), c.deadLetters())
+	root.AddCommand(noFiles(c.initFile()), noFiles(c.schema()), noFiles(c.check()), noFiles(c.apply()))
+	for _, command := range []*cobra.Command{c.status(), c.wait(), c.verify(), c.pause(), c.resume(), c.delete(), c.deadLetters()} {
+		root.AddCommand(c.onPipeline(command, nil))
+	}
+	root.AddCommand(c.onPipeline(c.snapshot(), tablesOf), c.onPipeline(c.tail(), streamsOf), c.onPipeline(c.explain(), viewsOf))
 	root.AddCommand(c.sql(), c.importFiles())
 	root.AddCommand(c.serve())
 	root.SetArgs(args)
@@ -97,16 +101,22 @@ Exit codes: 0 done, 1 a problem, 2 wrong usage, 3 control is out of reach, 4 tim
 func (c *cli) command(use, short string, least, most int, do func(ctx context.Context, args []string) error) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, Args: cobra.RangeArgs(least, most), RunE: func(command *cobra.Command, args []string) error {
 		c.began = true
-		var err error
-		if c.security, err = rpc.SecurityFromEnv(); err != nil {
+		if err := c.connect(); err != nil {
 			return err
 		}
-		if c.conn, err = c.security.Dial(c.address); err != nil {
-			return err
-		}
-		c.ControlServiceClient = api.NewControlServiceClient(c.conn)
 		return do(command.Context(), append(args, make([]string, most-len(args))...))
 	}}
+}
+
+// connect prepares the client. The first call makes the connection.
+func (c *cli) connect() (err error) {
+	if c.security, err = rpc.SecurityFromEnv(); err != nil {
+		return err
+	}
+	if c.conn, err = c.security.Dial(c.address); err == nil {
+		c.ControlServiceClient = api.NewControlServiceClient(c.conn)
+	}
+	return err
 }
 
 func (c *cli) explainError(err error) problem.List {

@@ -29,11 +29,13 @@ const (
 func fileFlag(command *cobra.Command, name *string) *cobra.Command {
 	command.Flags().StringVarP(name, "file", "f", "", "the pipeline file, or - for standard input")
 	cobra.CheckErr(command.MarkFlagRequired("file"))
+	cobra.CheckErr(command.MarkFlagFilename("file", "yaml", "yml"))
 	return command
 }
 
 func timeoutFlag(command *cobra.Command, timeout *time.Duration) *cobra.Command {
 	command.Flags().DurationVar(timeout, "timeout", defaultTimeout, "how long to wait, such as 30s; 0 for no limit")
+	completeFlag(command, "timeout")
 	return command
 }
 
@@ -136,8 +138,11 @@ func (c *cli) printLeft(left []*api.Problem, abandoned bool) {
 func (c *cli) wait() *cobra.Command {
 	var timeout time.Duration
 	return timeoutFlag(c.command("wait NAME", "Return once all that the sources have committed is in the sinks", 1, 1, func(ctx context.Context, args []string) error {
-		response, err := c.Wait(ctx, &api.WaitRequest{Name: args[0], Timeout: durationpb.New(timeout)})
-		if err != nil {
+		var response *api.WaitResponse
+		if err := c.awaiting(ctx, args[0], func() (err error) {
+			response, err = c.Wait(ctx, &api.WaitRequest{Name: args[0], Timeout: durationpb.New(timeout)})
+			return err
+		}); err != nil {
 			return err
 		}
 		return c.say(response, "%s: up to date", args[0])
@@ -217,6 +222,6 @@ func (c *cli) snapshot() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.say(response, "%s: copying %s; `braid wait %[1]s` returns once that is done", args[0], response.Table)
+		return c.say(response, "%s: copying %s; `braid wait %[1]s` shows how far, and returns once that is done", args[0], response.Table)
 	})
 }

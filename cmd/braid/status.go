@@ -18,6 +18,7 @@ const clearScreen = "\x1b[H\x1b[2J"
 func (c *cli) status() *cobra.Command {
 	var watch bool
 	command := c.command("status [NAME]", "Show state, lag, rates, snapshot progress and errors", 0, 1, func(ctx context.Context, args []string) error {
+		history, screen := map[string]*gauges{}, screenRows(c.out) > 0
 		for first := true; ; first = false {
 			response, err := c.GetStatus(ctx, &api.GetStatusRequest{Name: args[0]})
 			if watch && ctx.Err() != nil {
@@ -27,7 +28,7 @@ func (c *cli) status() *cobra.Command {
 				c.printf(clearScreen)
 			}
 			if err == nil {
-				err = c.show(response, func() { c.printStatus(response) })
+				err = c.show(response, func() { c.printStatus(response, history, screen) })
 			} else if problems := c.explainError(err); !first && problems[0].Code == "control.unreachable" {
 				// A watch outlasts a restart of control.
 				c.fail(problems)
@@ -46,7 +47,8 @@ func (c *cli) status() *cobra.Command {
 	return command
 }
 
-func (c *cli) printStatus(response *api.GetStatusResponse) {
+// printStatus keeps each pipeline's history, from which a watch has its rates.
+func (c *cli) printStatus(response *api.GetStatusResponse, history map[string]*gauges, withBars bool) {
 	printProblems(c.out, "", response.Problems)
 	if len(response.Pipelines) == 0 {
 		c.printf("There are no pipelines. Create one with `braid apply -f FILE`.\n")
@@ -57,6 +59,10 @@ func (c *cli) printStatus(response *api.GetStatusResponse) {
 		}
 		c.printf("%s: %s\n", p.Name, p.State)
 		c.printUnits(p.Units)
+		if history[p.Name] == nil {
+			history[p.Name] = &gauges{}
+		}
+		c.printSnapshots(p.Units, history[p.Name], withBars)
 		for _, u := range p.Units {
 			for _, n := range u.Notices {
 				c.printf("  %s %s: %s\n", n.Time.AsTime().Local().Format(time.DateTime), u.Unit, n.What)
@@ -82,11 +88,18 @@ func (c *cli) printUnits(units []*api.UnitSummary) {
 	for line := range strings.Lines(text.String()) {
 		c.printf("%s\n", strings.TrimRight(line, " \n"))
 	}
+}
+
+func (c *cli) printSnapshots(units []*api.UnitSummary, history *gauges, withBars bool) {
+	var steps []step
 	for _, u := range units {
-		for _, t := range u.Tables {
-			if progress := snapshotProgress(t); progress != "" {
-				c.printf("  %s: %s %s\n", u.Unit, t.Table, progress)
-			}
+		steps = append(steps, snapshotSteps(u)...)
+	}
+	for _, r := range history.read(time.Now(), steps) {
+		if withBars {
+			c.printf("  %s %s\n", drawBar(r.percent, barWidth), r.label())
+		} else {
+			c.printf("  %s\n", r.label())
 		}
 	}
 }
@@ -106,18 +119,4 @@ func remarks(u *api.UnitSummary) string {
 		parts = append(parts, size(u.StateBytes)+" of state")
 	}
 	return strings.Join(parts, "; ")
-}
-
-func snapshotProgress(t *api.TableStatus) string {
-	switch t.Snapshot {
-	case api.SnapshotState_SNAPSHOT_STATE_COPYING:
-		progress := "is being copied: " + humanize.Comma(t.RowsCopied) + " rows"
-		if t.RowsEstimated > t.RowsCopied {
-			progress += fmt.Sprintf(" of about %s (%d%%)", humanize.Comma(t.RowsEstimated), 100*t.RowsCopied/t.RowsEstimated)
-		}
-		return progress
-	case api.SnapshotState_SNAPSHOT_STATE_SWEEPING:
-		return "is copied; rows that have gone are being removed"
-	}
-	return ""
 }

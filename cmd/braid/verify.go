@@ -2,8 +2,8 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,9 +11,6 @@ import (
 
 	"braid/pkg/api"
 )
-
-// progressEvery is how often a verification says how far it is. A quicker one says nothing.
-const progressEvery = 2 * time.Second
 
 // verdicts words each verdict, and says whether the command succeeds with it.
 var verdicts = map[string]struct {
@@ -45,41 +42,31 @@ func (c *cli) verify() *cobra.Command {
 	return timeoutFlag(command, &timeout)
 }
 
-// awaitReport shows the latest progress on standard error until the report comes.
-func (c *cli) awaitReport(ctx context.Context, request *api.VerifyRequest) (*api.VerifyReport, error) {
-	stream, err := c.Verify(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	responses := make(chan *api.VerifyResponse)
-	go func() {
-		defer close(responses)
-		for response := (*api.VerifyResponse)(nil); response.GetReport() == nil; responses <- response {
-			if response, err = stream.Recv(); err != nil {
-				return
-			}
+// awaitReport shows the latest progress until the report comes.
+func (c *cli) awaitReport(ctx context.Context, request *api.VerifyRequest) (report *api.VerifyReport, err error) {
+	var latest atomic.Pointer[api.VerifyProgress]
+	steps := func(ctx context.Context) []step {
+		p := latest.Load()
+		if p == nil {
+			return nil
 		}
-	}()
-	tick := time.NewTicker(progressEvery)
-	defer tick.Stop()
-	for latest, shown := "", ""; ; {
-		select {
-		case response, open := <-responses:
-			if !open {
-				return nil, err
-			} else if report := response.GetReport(); report != nil {
-				return report, nil
-			}
-			if latest = response.GetProgress().GetDoing(); response.GetProgress().GetRows() > 0 {
-				latest += fmt.Sprintf(": %d rows", response.GetProgress().Rows)
-			}
-		case <-tick.C:
-			if latest != shown && !c.json {
-				fmt.Fprintln(c.errOut, latest)
-			}
-			shown = latest
+		steps := []step{{name: p.Doing, rows: p.Rows, estimate: p.RowsEstimated}}
+		if p.Rows == 0 && p.RowsEstimated == 0 { // it may be waiting for the pipeline
+			steps = append(steps, c.catchingUp(ctx, request.Name)...)
 		}
+		return steps
 	}
+	err = c.withProgress(ctx, steps, func() error {
+		stream, err := c.Verify(ctx, request)
+		for err == nil && report == nil {
+			var response *api.VerifyResponse
+			response, err = stream.Recv()
+			report = response.GetReport()
+			latest.Store(response.GetProgress())
+		}
+		return err
+	})
+	return report, err
 }
 
 func (c *cli) printReport(report *api.VerifyReport, repaired bool) {

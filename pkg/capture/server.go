@@ -40,7 +40,12 @@ func (s *server) DescribeSource(ctx context.Context, request *api.DescribeSource
 			return err
 		}
 		for _, name := range names {
-			response.Names = append(response.Names, &api.TableName{Schema: name.Schema, Name: name.Name})
+			response.Names = append(response.Names, name.message())
+		}
+		if request.ForeignKeys {
+			if response.ForeignKeys, err = foreignKeys(ctx, db); err != nil {
+				return err
+			}
 		}
 		if len(wanted) == 0 {
 			return nil

@@ -47,6 +47,11 @@ func (s *rowsServer) ReadTable(request *api.ReadTableRequest, stream api.SourceR
 		return err
 	}
 	return s.with(ctx, p, source, func(db Source) error {
+		name := NameOf(source.Tables[index])
+		described, _ := db.Describe(ctx, []TableName{name}) // only progress needs it, and the read reports any fault
+		if err := stream.Send(&api.ReadTableResponse{RowsEstimated: described[name].Rows}); err != nil {
+			return err
+		}
 		ranges, err := db.Split(ctx, index, "", 1)
 		for _, r := range ranges {
 			if err == nil {

@@ -201,6 +201,16 @@ var views = map[string]view{
 			}
 		}),
 	},
+	"sys.foreign_key_columns": {
+		"constraint_object_id int, constraint_column_id int, parent_object_id int, parent_column_id int, referenced_object_id int, referenced_column_id int",
+		perTable(func(t *table, add func(...any)) {
+			for _, fk := range t.foreignKeys {
+				for i, c := range fk.columns {
+					add(fk.id, i+1, t.id, c.slot, fk.parent.id, fk.index.columns[i].slot)
+				}
+			}
+		}),
+	},
 	"sys.partitions": {"partition_id bigint, object_id int, index_id int, partition_number int, rows bigint", perTable(func(t *table, add func(...any)) {
 		add(t.partition, t.id, t.mainIndex().id, 1, t.mainIndex().tree.Len())
 	})},

@@ -8,6 +8,7 @@ import (
 )
 
 type foreignKey struct {
+	id      int64
 	name    string
 	columns []*column // in the order of the parent's index
 	parent  *table
@@ -23,6 +24,7 @@ func (se *session) addForeignKey(t *table, n *ast.ForeignKeyConstraintDefinition
 		columns = append(columns, t.column(name.Value))
 	}
 	fk := &foreignKey{
+		id:     se.server.nextID(),
 		name:   cmp.Or(identifier(n.ConstraintIdentifier), "FK__"+t.name+"__"+columns[0].name),
 		parent: se.table(nameOf(n.ReferenceTableName)), cascade: n.DeleteAction == "Cascade", columns: columns,
 	}

@@ -146,7 +146,7 @@ func TestSchemaAgreesWithTheParser(t *testing.T) {
 	places := map[string]string{
 		`{%s}`:                        "name: p",
 		`{name: p, views: {v: {%s}}}`: "sql: q",
-		`{name: p, sources: {s: {mysql: {url: u}, routes: [{%s}]}}}`:                           "match: a, to: b",
+		`{name: p, sources: {s: {mysql: {url: u}, routes: [{%s}]}}}`:                          "match: a, to: b",
 		`{name: p, sources: {s: {mongo: {url: u}, tables: [{name: t, columns: {c: {%s}}}]}}}`: "type: text",
 	}
 	for kind, needs := range map[string]string{"postgres": "url: u", "mssql": "url: u", "mysql": "url: u", "mongo": "url: u", "kafka": "envelope: true"} {

@@ -42,36 +42,22 @@ func (t *Translation) Parse(key secret.Key) (*pipefile.File, problem.List) {
 	return file, problems
 }
 
-var userPassword = regexp.MustCompile(`^([\w+]+://[^:/@]*:)[^@]*@`)
-
 // HidePasswords puts a ${BRAID_SECRET_*} in place of each password in the URLs, and returns the names of those variables.
 // One that ends in _URL stands for a whole URL.
 func (t *Translation) HidePasswords() (variables []string) {
-	stem := "BRAID_SECRET_" + strings.ToUpper(strings.ReplaceAll(t.Name, "-", "_"))
 	for _, part := range slices.Concat(t.Sources, t.Sinks) {
 		for _, setting := range part.Value.(yaml.MapSlice) {
 			inner, _ := setting.Value.(yaml.MapSlice)
 			if len(inner) == 0 || inner[0].Key != "url" {
 				continue
 			}
-			url, variable := inner[0].Value.(string), stem+"_PASSWORD"
-			if !hasPassword(url) {
-				continue
-			}
-			if url = userPassword.ReplaceAllString(url, "${1}$${"+variable+"}@"); hasPassword(url) {
-				variable = stem + "_URL"
-				url = "${" + variable + "}"
-			}
-			if inner[0].Value = url; !slices.Contains(variables, variable) {
+			url, variable := secret.Refer(inner[0].Value.(string), t.Name)
+			if inner[0].Value = url; variable != "" && !slices.Contains(variables, variable) {
 				variables = append(variables, variable)
 			}
 		}
 	}
 	return variables
-}
-
-func hasPassword(url string) bool {
-	return secret.Scrub(url, url) != url || strings.Contains(url, ":"+Stars+"@")
 }
 
 // Table returns the name by which a view or a sink reads the table that a source connector writes to a topic, as

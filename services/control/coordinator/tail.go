@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -84,7 +85,11 @@ func tailed(p *spec.Pipeline, name string) (spec.Topic, error) {
 	relations := p.Relations()
 	switch {
 	case name != "":
-		return resolve.Find(p, name)
+		topic, err := resolve.Find(p, name)
+		if i := slices.IndexFunc(p.Sinks, func(s spec.Sink) bool { return s.Name == name }); i >= 0 && err != nil {
+			return p.Topic(p.Sinks[i].From), nil
+		}
+		return topic, err
 	case len(p.Views) == 1:
 		return p.Views[0].Topic(), nil
 	case len(relations) == 1:

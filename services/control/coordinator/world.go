@@ -18,8 +18,12 @@ type world struct {
 }
 
 func (w world) DescribeSource(ctx context.Context, source spec.Source, tables []*api.TableName) (*api.DescribeSourceResponse, error) {
-	response, err := askService(ctx, w.c, source.Unit().Service, func(ctx context.Context, conn *grpc.ClientConn) (*api.DescribeSourceResponse, error) {
-		return api.NewCaptureServiceClient(conn).DescribeSource(ctx, &api.DescribeSourceRequest{SourceJson: asJSON(source), Tables: tables})
+	return w.c.describeSource(ctx, source, tables, false)
+}
+
+func (c *Coordinator) describeSource(ctx context.Context, source spec.Source, tables []*api.TableName, foreignKeys bool) (*api.DescribeSourceResponse, error) {
+	response, err := askService(ctx, c, source.Unit().Service, func(ctx context.Context, conn *grpc.ClientConn) (*api.DescribeSourceResponse, error) {
+		return api.NewCaptureServiceClient(conn).DescribeSource(ctx, &api.DescribeSourceRequest{SourceJson: asJSON(source), Tables: tables, ForeignKeys: foreignKeys})
 	})
 	return response, about(source.Unit().Name, err).Err()
 }

@@ -101,6 +101,15 @@ func Find(p *spec.Pipeline, name string) (spec.Topic, error) {
 	return p.Topic(relations[i].Topic), nil
 }
 
+// FindTable returns the place of the one that a command names among some tables, each given as {schema, table}.
+func FindTable(name string, tables [][]string) (int, error) {
+	parts, err := splitName(name)
+	if err != nil {
+		return 0, err
+	}
+	return pick("table", pipefile.Text{Value: name}, parts, tables)
+}
+
 // Collision returns the same text for two topics that Kafka does not allow together.
 func Collision(topic string) string { return strings.ReplaceAll(topic, ".", "_") }
 

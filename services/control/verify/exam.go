@@ -97,7 +97,7 @@ func (e *exam) each(ctx context.Context, f func(*suspect) error) error {
 // examine surveys the copies, and then runs rounds until each suspect has matched or is confirmed.
 func (v *run) examine(ctx context.Context, exams []*exam) (err error) {
 	for _, e := range exams {
-		v.begin("comparing %s", e.name)
+		v.beginOver([]*relation{e.relation}, "comparing %s", e.name)
 		e.suspects.drop()
 		e.suspects, e.open, e.confirmed = v.disk.newShelf(), 0, 0
 		if e.rows, err = e.survey(ctx, func(id, key []byte) {

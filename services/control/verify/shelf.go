@@ -65,6 +65,8 @@ type shelf struct {
 	pending []byte
 	// piles go from oldest to newest.
 	piles []*pile
+	// writes counts the calls of set, which is about the number of keys.
+	writes int64
 }
 
 func (d *disk) newShelf() *shelf {
@@ -102,7 +104,7 @@ func (s *shelf) set(key, value []byte) {
 	if before == 0 {
 		s.pending, d.spare = d.spare, nil
 	}
-	s.pending = appendPair(s.pending, key, value)
+	s.pending, s.writes = appendPair(s.pending, key, value), s.writes+1
 	if d.pending += len(s.pending) - before; d.pending >= d.budget.pending {
 		for other := range d.shelves {
 			other.spill()

@@ -24,6 +24,10 @@ func (v *run) readTable(ctx context.Context, r *relation) error {
 	for err == nil {
 		var response *api.ReadTableResponse
 		response, err = stream.Recv()
+		if estimate := response.GetRowsEstimated(); estimate > 0 {
+			v.estimate = estimate
+			v.show()
+		}
 		for _, read := range response.GetRows() {
 			if key = row.Decode(key[:0], read.Key); read.Problem != nil {
 				v.causes.set(r.topic.Name, string(r.identify(key)), place{r.topic.Name, key.String()}, read.Problem.Err())

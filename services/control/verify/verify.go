@@ -73,6 +73,7 @@ type run struct {
 
 	doing           string
 	rows, rowsShown int64
+	estimate        int64
 	shownAt         time.Time
 }
 
@@ -140,7 +141,7 @@ func (v *run) load(ctx context.Context) error {
 		}
 	}
 	for _, s := range v.stages {
-		v.begin("evaluating %s", s.output.name())
+		v.beginOver(s.output.inputs, "evaluating %s", s.output.name())
 		if err := s.evaluate(ctx); err != nil {
 			return err
 		}
@@ -157,8 +158,14 @@ func (v *run) flush(ctx context.Context) error {
 }
 
 // begin starts a step that progress shows.
-func (v *run) begin(format string, args ...any) {
-	v.doing, v.rows = fmt.Sprintf(format, args...), 0
+func (v *run) begin(format string, args ...any) { v.beginOver(nil, format, args...) }
+
+// beginOver starts a step that goes through the expected rows of some relations.
+func (v *run) beginOver(relations []*relation, format string, args ...any) {
+	v.doing, v.rows, v.estimate = fmt.Sprintf(format, args...), 0, 0
+	for _, r := range relations {
+		v.estimate += r.expected.writes
+	}
 	v.show()
 }
 
@@ -173,7 +180,7 @@ func (v *run) count(rows int) {
 
 func (v *run) show() {
 	v.rowsShown, v.shownAt = v.rows, time.Now()
-	v.Progress(&api.VerifyProgress{Doing: v.doing, Rows: v.rows})
+	v.Progress(&api.VerifyProgress{Doing: v.doing, Rows: v.rows, RowsEstimated: v.estimate})
 }
 
 // replica returns the connection to a live replica of a unit's service.
