@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -72,67 +71,10 @@ func (s *Servers) removeFromKafka(containing string) error {
 	return err
 }
 
-// ReadTopic returns a topic's committed records up to its present end, by partition and then offset.
-func (s *Servers) ReadTopic(topic string) []*kafka.Message {
-	s.t.Helper()
-	consumer, err := kafka.NewConsumer(&kafka.ConfigMap{
-		"bootstrap.servers": s.KafkaBrokers, "group.id": UniqueName(), "enable.auto.commit": false,
-		"isolation.level": "read_committed", "enable.partition.eof": true,
-		"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10, "log_level": 3,
-	})
-	must(s.t, err)
-	defer consumer.Close()
-	metadata, err := consumer.GetMetadata(&topic, false, kafkaTimeoutMs)
-	must(s.t, err)
-	if problem := metadata.Topics[topic].Error; problem.Code() != kafka.ErrNoError {
-		s.t.Fatalf("read topic %s: %v", topic, problem)
+// failure returns nil for a result that has no error.
+func failure(result kafka.Error) error {
+	if result.Code() == kafka.ErrNoError {
+		return nil
 	}
-	var partitions []kafka.TopicPartition
-	for _, partition := range metadata.Topics[topic].Partitions {
-		partitions = append(partitions, kafka.TopicPartition{Topic: &topic, Partition: partition.ID, Offset: kafka.OffsetBeginning})
-	}
-	// Reading to the high watermarks waits out open transactions, which hide committed records behind them.
-	ends := s.highWatermarks(partitions)
-	must(s.t, consumer.Assign(partitions))
-
-	var records []*kafka.Message
-	for deadline := time.Now().Add(Patience); len(ends) > 0; {
-		if time.Now().After(deadline) {
-			s.t.Fatalf("read topic %s: these partitions did not reach these offsets: %v", topic, ends)
-		}
-		switch event := consumer.Poll(100).(type) {
-		case *kafka.Message:
-			records = append(records, event)
-		case kafka.PartitionEOF:
-			if event.Offset >= ends[event.Partition] {
-				delete(ends, event.Partition)
-			}
-		}
-	}
-	slices.SortStableFunc(records, func(a, b *kafka.Message) int {
-		return cmp.Compare(a.TopicPartition.Partition, b.TopicPartition.Partition)
-	})
-	return records
-}
-
-func (s *Servers) highWatermarks(partitions []kafka.TopicPartition) map[int32]kafka.Offset {
-	s.t.Helper()
-	admin := s.admin()
-	defer admin.Close()
-	wanted := map[kafka.TopicPartition]kafka.OffsetSpec{}
-	for _, partition := range partitions {
-		wanted[partition] = kafka.LatestOffsetSpec
-	}
-	ends := map[int32]kafka.Offset{}
-	Eventually(s.t, func() error { // a new topic's partitions take a moment to get a leader
-		listed, err := admin.ListOffsets(background, wanted, kafka.SetAdminIsolationLevel(kafka.IsolationLevelReadUncommitted))
-		for partition, info := range listed.ResultInfos {
-			if info.Error.Code() != kafka.ErrNoError {
-				return info.Error
-			}
-			ends[partition.Partition] = info.Offset
-		}
-		return err
-	})
-	return ends
+	return result
 }

@@ -2,6 +2,18 @@ package harness
 
 import "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+// MakeTopic makes a topic as another program would, with "delete" or "compact" for its cleanup policy.
+func (s *Servers) MakeTopic(topic string, partitions int, policy string) {
+	s.t.Helper()
+	admin := s.admin()
+	defer admin.Close()
+	results, err := admin.CreateTopics(background, []kafka.TopicSpecification{
+		{Topic: topic, NumPartitions: partitions, Config: map[string]string{"cleanup.policy": policy}},
+	})
+	must(s.t, err)
+	must(s.t, failure(results[0].Error))
+}
+
 // DeleteTopic deletes a topic, as an administrator might by mistake.
 func (s *Servers) DeleteTopic(topic string) {
 	s.t.Helper()
@@ -9,9 +21,7 @@ func (s *Servers) DeleteTopic(topic string) {
 	defer admin.Close()
 	results, err := admin.DeleteTopics(background, []string{topic})
 	must(s.t, err)
-	if results[0].Error.Code() != kafka.ErrNoError {
-		must(s.t, results[0].Error)
-	}
+	must(s.t, failure(results[0].Error))
 }
 
 // ConfigureTopic changes some of a topic's settings.
@@ -25,14 +35,13 @@ func (s *Servers) ConfigureTopic(topic string, settings map[string]string) {
 	}
 	results, err := admin.IncrementalAlterConfigs(background, []kafka.ConfigResource{resource})
 	must(s.t, err)
-	if results[0].Error.Code() != kafka.ErrNoError {
-		must(s.t, results[0].Error)
-	}
+	must(s.t, failure(results[0].Error))
 }
 
 // ExpireRecords removes all the records of a topic whose cleanup policy is delete, as time would.
 func (s *Servers) ExpireRecords(topic string, partitions int) {
 	s.t.Helper()
+	s.AwaitTransactions(topic)
 	admin := s.admin()
 	defer admin.Close()
 	for id := range int32(partitions) {
@@ -53,9 +62,9 @@ func (s *Servers) ExpireGroup(group string) {
 	defer admin.Close()
 	Eventually(s.t, func() error {
 		result, err := admin.DeleteConsumerGroups(background, []string{group})
-		if err == nil && result.ConsumerGroupResults[0].Error.Code() != kafka.ErrNoError {
-			err = result.ConsumerGroupResults[0].Error
+		if err != nil {
+			return err
 		}
-		return err
+		return failure(result.ConsumerGroupResults[0].Error)
 	})
 }

@@ -65,6 +65,8 @@ func expiredStreamStops(c trial) {
 	c.topic.Stream = true
 	c.start().put(c.idsIn(0, 1)[0], "first")
 	c.put(c.idsIn(1, 1)[0], "kept") // its partition does not expire, and must not be read again
+	c.commit()
+	c.deploy.Servers.AwaitTransactions(c.topic.Name) // so that the sink stops after the marker
 	c.flush(0)
 	c.pause()
 	c.put(c.idsIn(0, 1)[0], "lost")

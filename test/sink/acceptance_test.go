@@ -163,7 +163,9 @@ func (c trial) awaitWrites(replica *harness.Replica, cause func()) {
 func changesArrive(c trial) {
 	c.start().putRange(0, 5000, "first")
 	c.converged(0)
-	if status := c.status(c.replicas[0]); status.Records != 5000 || status.LagRecords != 0 {
+	// The transaction's markers may come after the flush, and count as lag until the sink has passed them.
+	c.awaitStatus(c.replicas[0], func(s *api.UnitStatus) bool { return s.LagRecords == 0 })
+	if status := c.status(c.replicas[0]); status.Records != 5000 {
 		c.t.Fatalf("a first load should write each row once: %v", status)
 	}
 	// The last change to a key wins, whatever came before it in the batch.
