@@ -22,7 +22,7 @@ func (w *avroWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
 		case kind == row.Text:
 			dst, ok = appendSized(append(dst, f.branch...), v.Str()), utf8.ValidString(v.Str())
 		default:
-			dst, ok = binary.AppendVarint(append(dst, f.branch...), v.Int()), intFits(kind, v.Int())
+			dst, ok = binary.AppendVarint(append(dst, f.branch...), v.Int()), kind.Fits(v.Int())
 		}
 		if !ok {
 			return dst, i

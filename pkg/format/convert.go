@@ -16,15 +16,6 @@ var (
 	wholeType   = row.Type{Kind: row.Decimal, Precision: 19}
 )
 
-func isNumber(k row.Kind) bool  { return k >= row.Int16 && k <= row.Decimal }
-func isInstant(k row.Kind) bool { return k == row.Date || k == row.Timestamp || k == row.TimestampTZ }
-
-// isFinite reports whether a decimal is neither NaN nor an infinity.
-func isFinite(v row.Value) bool {
-	s := v.Str()
-	return s == "" || s[len(s)-1] <= '9'
-}
-
 // convert gives v, of type from, in type to, if nothing is lost by that.
 func convert(from, to *row.Type, v row.Value) (row.Value, bool) {
 	switch k := v.Kind(); {
@@ -39,13 +30,13 @@ func convert(from, to *row.Type, v row.Value) (row.Value, bool) {
 	case k == to.Kind:
 		return v, true
 	case k.IsInt() && to.Kind.IsInt():
-		return row.NewInt(to.Kind, v.Int()), intFits(to.Kind, v.Int())
-	case (k == row.Float32 || k == row.Float64) && (to.Kind == row.Float32 || to.Kind == row.Float64):
+		return row.NewInt(to.Kind, v.Int()), to.Kind.Fits(v.Int())
+	case k.IsFloat() && to.Kind.IsFloat():
 		out := row.NewFloat(to.Kind, v.Float())
 		return out, row.NewFloat(k, out.Float()) == v
-	case isNumber(k) && isNumber(to.Kind):
+	case k.IsNumber() && to.Kind.IsNumber():
 		return convertNumber(to, v)
-	case isInstant(k) && isInstant(to.Kind):
+	case k.IsInstant() && to.Kind.IsInstant():
 		return convertInstant(to.Kind, v)
 	case k == row.Text:
 		out, err := parseExactly(to, v.Str())
@@ -131,17 +122,17 @@ func convertInstant(to row.Kind, v row.Value) (row.Value, bool) {
 
 // fitDecimal gives v the scale of t, if t has one and holds v without rounding.
 func fitDecimal(t *row.Type, v row.Value) (row.Value, bool) {
-	if t.Precision <= 0 || !isFinite(v) {
+	if t.Precision <= 0 || !v.IsFinite() {
 		return v, true
 	}
 	want := max(t.Scale, 0)
 	n, scale, small := v.Small()
 	// JSON often leaves out the zeros that end a fraction.
-	for ; small && scale < want && max(n, -n) < 1e17 && want <= mostScale; v = row.NewDecimal(n, scale) {
+	for ; small && scale < want && max(n, -n) < 1e17 && want <= row.MaxScale; v = row.NewDecimal(n, scale) {
 		n, scale = n*10, scale+1
 	}
 	if !small || scale != want {
-		if want > mostScale {
+		if want > row.MaxScale {
 			return v, false
 		}
 		digits, scale, _ := v.Big()
@@ -169,7 +160,7 @@ func parseExactly(t *row.Type, text string) (row.Value, error) {
 	case !ok:
 	case k == row.Decimal:
 		v, ok = fitDecimal(t, v)
-	case k == row.Float32 || k == row.Float64:
+	case k.IsFloat():
 		// A fraction takes the nearest float, as it did for its writer. A whole number must fit.
 		const alwaysExact = 1 << 24
 		ok = math.Abs(v.Float()) < alwaysExact || strings.ContainsAny(text, ".eE") || sameDigits(text, v)

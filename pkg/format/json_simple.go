@@ -76,7 +76,7 @@ func (r *jsonReader) simpleValue(n *node, data []byte) (v row.Value, size int) {
 		var scale int
 		switch unscaled, scale, size = simpleNumber(text); {
 		case size == 0:
-		case k.IsInt() && scale == 0 && intFits(k, unscaled):
+		case k.IsInt() && scale == 0 && k.Fits(unscaled):
 			v = row.NewInt(k, unscaled)
 		case k == row.Decimal:
 			v, err = r.fitted(n, row.NewDecimal(unscaled, scale))

@@ -39,7 +39,7 @@ func (w *jsonWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
 		case kind == row.Text:
 			dst, ok = row.AppendJSONString(dst, v.Str()), utf8.ValidString(v.Str())
 		default:
-			dst, ok = strconv.AppendInt(dst, v.Int(), 10), intFits(kind, v.Int())
+			dst, ok = strconv.AppendInt(dst, v.Int(), 10), kind.Fits(v.Int())
 		}
 		if !ok {
 			return dst, i
@@ -101,7 +101,7 @@ func (w *jsonWriter) value(dst []byte, n *node, v *row.Value) ([]byte, bool) {
 		}
 		return out, !math.IsNaN(v.Float()) && !math.IsInf(v.Float(), 0)
 	case wireNumber:
-		return row.AppendText(dst, *v), isFinite(*v)
+		return row.AppendText(dst, *v), v.IsFinite()
 	case wireString:
 		s, ok := w.toString(n, *v)
 		return row.AppendJSONString(dst, s), ok

@@ -214,7 +214,7 @@ func parseNearly(t *row.Type, text string) (row.Value, error) {
 	switch {
 	case err == nil && !t.Kind.IsInt():
 		return row.NewFloat(t.Kind, f), nil
-	case err == nil && math.Abs(f) < 1<<53 && intFits(t.Kind, int64(f)):
+	case err == nil && math.Abs(f) < 1<<53 && t.Kind.Fits(int64(f)):
 		return row.NewInt(t.Kind, int64(f)), nil
 	}
 	return row.Value{}, notA(t)
@@ -235,9 +235,9 @@ func coerce(from, to *row.Type, v row.Value) (row.Value, bool) {
 		return row.NewFloat(to.Kind, float64(v.Int())), true
 	case k.IsInt() && connectKinds[to.Kind] != "":
 		return counter(to).fromLong(v.Int())
-	case to.Kind.IsInt() && (k == row.Time || isInstant(k)):
+	case to.Kind.IsInt() && (k == row.Time || k.IsInstant()):
 		i, ok := counter(from).toLong(v)
-		return row.NewInt(to.Kind, i), ok && intFits(to.Kind, i)
+		return row.NewInt(to.Kind, i), ok && to.Kind.Fits(i)
 	case to.Kind == row.Text && (k == row.TimeTZ || k == row.TimestampTZ):
 		return row.NewString(row.Text, row.Borrow(appendISOTime(nil, v, 0))), true
 	case to.Kind == row.Timestamp && (k == row.Timestamp || k == row.TimestampTZ):

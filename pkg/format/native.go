@@ -101,7 +101,7 @@ func conforms(t *row.Type, v row.Value, depth int) bool {
 		return len(v.Str()) == 0 || len(v.Str()) == 4
 	case row.Decimal:
 		if _, scale, small := v.Small(); small {
-			return scale >= 0 && scale <= mostScale
+			return scale >= 0 && scale <= row.MaxScale
 		}
 		same, err := row.Parse(t, v.Str())
 		return err == nil && same == v

@@ -25,7 +25,7 @@ type plainWriter struct{ text bool }
 
 func (w plainWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
 	t, v := &n.typ.Fields[0].Type, r[0]
-	if v.IsNull() || !conforms(t, v, 0) || t.Kind.IsInt() && !intFits(t.Kind, v.Int()) {
+	if v.IsNull() || !conforms(t, v, 0) || t.Kind.IsInt() && !t.Kind.Fits(v.Int()) {
 		return dst, 0
 	}
 	if w.text {

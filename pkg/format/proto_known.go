@@ -44,7 +44,7 @@ var knownMessages = append([]*knownMessage{
 		func(m row.Row) (row.Value, bool) {
 			t := time.Date(int(m[0].Int()), time.Month(m[1].Int()), int(m[2].Int()), 0, 0, 0, 0, time.UTC)
 			days := t.Unix() / (nanosPerDay / 1e9)
-			return row.NewInt(row.Date, days), int64(t.Month()) == m[1].Int() && int64(t.Day()) == m[2].Int() && intFits(row.Int32, days)
+			return row.NewInt(row.Date, days), int64(t.Month()) == m[1].Int() && int64(t.Day()) == m[2].Int() && row.Int32.Fits(days)
 		},
 		func(_ row.Type, v row.Value) row.Row {
 			year, month, day := v.UTC().Date()

@@ -21,18 +21,14 @@ const (
 	debeziumNegInfinity = -9223372036832400000
 )
 
-// The limits of a decimal that is read, which are PostgreSQL's.
-const (
-	leastScale      = -131072
-	mostScale       = 16383
-	mostDecimalSize = 1 << 16
-)
-
 const (
 	nanosPerDay = int64(24 * time.Hour)
 	// mostSeconds bounds a timestamp to the years that have a text form.
 	mostSeconds = 9_000_000 * 365 * 24 * 60 * 60
 )
+
+// mostDecimalSize bounds the bytes of a decimal that is read.
+const mostDecimalSize = 1 << 16
 
 var errNotUTF8 = errors.New("the text is not valid UTF-8")
 
@@ -41,15 +37,11 @@ func notA(t *row.Type) error { return fmt.Errorf("the value is not exactly a %s"
 // holds reports whether v is of kind k, or may pass for it.
 func holds(k row.Kind, v row.Value) bool { return v.Kind() == k || k.IsInt() && v.Kind().IsInt() }
 
-func intFits(k row.Kind, i int64) bool {
-	return k == row.Int64 || k == row.Int32 && i == int64(int32(i)) || i == int64(int16(i))
-}
-
 // toLong gives v as n's integer, if that holds it exactly.
 func (n *node) toLong(v row.Value) (int64, bool) {
 	switch i := v.Int(); n.typ.Kind {
 	case row.Date:
-		return i, intFits(row.Int32, i)
+		return i, row.Int32.Fits(i)
 	case row.Time:
 		return i / n.unit, i%n.unit == 0
 	case row.Timestamp, row.TimestampTZ:
@@ -63,7 +55,7 @@ func (n *node) toLong(v row.Value) (int64, bool) {
 			return ticks(seconds, int64(nanos), 1)
 		}
 	default:
-		return i, intFits(n.typ.Kind, i)
+		return i, n.typ.Kind.Fits(i)
 	}
 }
 
@@ -76,7 +68,7 @@ func ticks(seconds, nanos, unit int64) (int64, bool) {
 func (n *node) fromLong(i int64) (row.Value, bool) {
 	switch k := n.typ.Kind; k {
 	case row.Date:
-		return row.NewInt(k, i), intFits(row.Int32, i)
+		return row.NewInt(k, i), row.Int32.Fits(i)
 	case row.Time:
 		return row.NewInt(k, i*n.unit), i >= 0 && i <= nanosPerDay/n.unit
 	case row.Timestamp, row.TimestampTZ:
@@ -91,7 +83,7 @@ func (n *node) fromLong(i int64) (row.Value, bool) {
 	case row.Interval:
 		return row.NewInterval(0, 0, i), true
 	default:
-		return row.NewInt(k, i), intFits(k, i)
+		return row.NewInt(k, i), k.Fits(i)
 	}
 }
 
@@ -201,11 +193,10 @@ func appendISOTime(dst []byte, v row.Value, digits int) []byte {
 
 // appendISOInterval writes Debezium's P1Y2M3DT4H5M6.78S, in which each part has its own sign.
 func appendISOInterval(dst []byte, v row.Value) []byte {
-	months, days, micros := v.Interval()
-	if micros == math.MaxInt64 && months == math.MaxInt32 && days == math.MaxInt32 ||
-		micros == math.MinInt64 && months == math.MinInt32 && days == math.MinInt32 {
+	if v.IsEndless() {
 		return row.AppendText(dst, v)
 	}
+	months, days, micros := v.Interval()
 	dst = append(dst, 'P')
 	for i, n := range [...]int64{int64(months / 12), int64(months % 12), int64(days), micros / 3600e6, micros / 60e6 % 60} {
 		dst = append(strconv.AppendInt(dst, n, 10), intervalMarks[i]...)
@@ -238,7 +229,7 @@ func parseISOInterval(s string) (row.Value, bool) {
 	micros += n[4] * 60e6
 	total := hours + micros
 	return row.NewInterval(int32(months), int32(n[2]), total), closed && err == nil && ok && small &&
-		intFits(row.Int32, months) && intFits(row.Int32, n[2]) && hours/3600e6 == n[3] && (total > hours) == (micros > 0)
+		row.Int32.Fits(months) && row.Int32.Fits(n[2]) && hours/3600e6 == n[3] && (total > hours) == (micros > 0)
 }
 
 var secondsType = row.Type{Kind: row.Decimal, Precision: 18, Scale: 6}
@@ -281,7 +272,7 @@ func hasDigits(v row.Value, most int) bool {
 
 // decimalFrom is the inverse of toBytes.
 func decimalFrom(digits []byte, scale int64) (row.Value, bool) {
-	if len(digits) == 0 || len(digits) > mostDecimalSize || scale < leastScale || scale > mostScale {
+	if len(digits) == 0 || len(digits) > mostDecimalSize || scale < -row.MaxWholeDigits || scale > row.MaxScale {
 		return row.Value{}, false
 	}
 	if len(digits) <= 8 {

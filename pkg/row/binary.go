@@ -11,7 +11,7 @@ const (
 )
 
 // Append adds the values in Braid's private, self-describing encoding, which
-// is exact and compact. It is for local state and hashing, not for topics.
+// is exact and compact. It is for local state, hashing, and topics that only Braid reads.
 func Append(dst []byte, values ...Value) []byte {
 	for i := range values {
 		v := &values[i]

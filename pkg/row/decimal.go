@@ -10,10 +10,10 @@ import (
 // is held as its text.
 const smallLimit = 1e18
 
-// PostgreSQL's limits on the digits before and after the point.
+// PostgreSQL's limits on the digits before and after a Decimal's point.
 const (
-	maxIntegerDigits = 131072
-	maxScale         = 16383
+	MaxWholeDigits = 131072
+	MaxScale       = 16383
 )
 
 // NewDecimal returns unscaled × 10^-scale.
@@ -31,6 +31,9 @@ func NewBigDecimal(unscaled *big.Int, scale int) Value {
 
 // Small returns a Decimal as unscaled × 10^-scale if it has at most 18 digits.
 func (v Value) Small() (unscaled int64, scale int, ok bool) { return v.n, int(v.x), v.s == "" }
+
+// IsFinite reports whether a Decimal is neither NaN nor an infinity.
+func (v Value) IsFinite() bool { return v.s == "" || v.s[len(v.s)-1] <= '9' }
 
 // Big returns any Decimal as unscaled × 10^-scale, except NaN and the infinities.
 func (v Value) Big() (unscaled *big.Int, scale int, ok bool) {
@@ -117,7 +120,7 @@ func parseDecimal(s string) (Value, bool) {
 	var buf [40]byte
 	digits := Borrow(append(append(buf[:0], whole...), fraction...))
 	scale := len(fraction) - int(exponent)
-	if digits == "" || leadingDigits(digits) != len(digits) || scale > maxScale || len(digits)-scale > maxIntegerDigits {
+	if digits == "" || leadingDigits(digits) != len(digits) || scale > MaxScale || len(digits)-scale > MaxWholeDigits {
 		return Value{}, false
 	}
 	return decimalOf(negative, digits, scale), true

@@ -30,6 +30,11 @@ func AppendJSON(dst []byte, t *Type, v Value) []byte {
 	return AppendJSONString(dst, v.String())
 }
 
+// AppendObject adds a row as a JSON object with a member for each column.
+func AppendObject(dst []byte, columns []Column, r Row) []byte {
+	return AppendJSON(dst, &Type{Kind: Object, Fields: columns}, NewList(Object, r...))
+}
+
 func appendJSONList(dst []byte, t *Type, v Value) []byte {
 	brackets := "[]"
 	if v.kind == Object {

@@ -11,6 +11,9 @@ var (
 	negEndlessInterval = NewInterval(math.MinInt32, math.MinInt32, math.MinInt64)
 )
 
+// IsEndless reports whether an Interval is an infinity.
+func (v Value) IsEndless() bool { return v == endlessInterval || v == negEndlessInterval }
+
 func appendInterval(dst []byte, v Value) []byte {
 	switch v {
 	case endlessInterval:

@@ -67,6 +67,20 @@ func (k *Kind) UnmarshalText(name []byte) error {
 // IsInt reports whether k is one of the integer kinds.
 func (k Kind) IsInt() bool { return k >= Int16 && k <= Int64 }
 
+// IsFloat reports whether k is Float32 or Float64.
+func (k Kind) IsFloat() bool { return k == Float32 || k == Float64 }
+
+// IsNumber reports whether k is an integer, a float or a Decimal.
+func (k Kind) IsNumber() bool { return k >= Int16 && k <= Decimal }
+
+// IsInstant reports whether k is a Date or either kind of timestamp.
+func (k Kind) IsInstant() bool { return k == Date || k == Timestamp || k == TimestampTZ }
+
+// Fits reports whether an integer kind holds n.
+func (k Kind) Fits(n int64) bool {
+	return k == Int64 || k == Int32 && n == int64(int32(n)) || n == int64(int16(n))
+}
+
 // Flavor refines Text and JSON where comparison or a wire format tells them apart.
 type Flavor string
 

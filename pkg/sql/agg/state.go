@@ -127,7 +127,7 @@ func addToSum(data []byte, value row.Value, sign int64) []byte {
 		value = num.Exact(value.Float())
 	}
 	class := value
-	if num.Finite(value) {
+	if value.IsFinite() {
 		class, state[0] = num.Int(int64(num.Scale(value))), num.Add(state[0], num.Mul(value, num.Int(sign)))
 	}
 	i := 1
@@ -145,7 +145,7 @@ func addToSum(data []byte, value row.Value, sign int64) []byte {
 	}
 	scale := int64(0)
 	for i := 1; i < len(state); i += 2 {
-		if num.Finite(state[i]) {
+		if state[i].IsFinite() {
 			scale, _ = num.ToInt(state[i])
 		}
 	}
@@ -161,7 +161,7 @@ func readSum(data []byte) row.Value {
 	}
 	sum := state[0]
 	for i := 1; i < len(state); i += 2 {
-		if !num.Finite(state[i]) {
+		if !state[i].IsFinite() {
 			sum = num.Add(sum, state[i])
 		}
 	}

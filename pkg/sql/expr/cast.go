@@ -54,7 +54,7 @@ func castLiteral(v row.Value, to row.Type) *Expr {
 		switch {
 		case to.Flavor == row.Enum:
 			fix = problem.Suggest(v.Str(), to.Labels)
-		case isInstant(to.Kind):
+		case to.Kind.IsInstant():
 			fix = "write a fixed moment, such as '2024-02-29 13:45:00': a view cannot depend on the current time"
 		}
 		fault.Raise(problem.New("sql.bad_literal", "%q is not a valid %s", v.Str(), typeName(to)).WithFix("%s", fix))
@@ -72,10 +72,6 @@ func lossless(from, to row.Type) bool {
 	return to.Equal(textType) && (from.Kind.IsInt() || from.Kind == row.Text || from.Kind == row.UUID || from.Kind == row.Date)
 }
 
-func isNumber(k row.Kind) bool  { return k >= row.Int16 && k <= row.Decimal }
-func isFloat(k row.Kind) bool   { return k == row.Float32 || k == row.Float64 }
-func isInstant(k row.Kind) bool { return k == row.Date || k == row.Timestamp || k == row.TimestampTZ }
-
 // converter returns nil if there is no such cast.
 func converter(from, to row.Type) conversion {
 	switch {
@@ -83,7 +79,7 @@ func converter(from, to row.Type) conversion {
 		return toText(from, to)
 	case from.Kind == row.Text && to.Kind != row.Object:
 		return fromText(to)
-	case isNumber(from.Kind) && isNumber(to.Kind):
+	case from.Kind.IsNumber() && to.Kind.IsNumber():
 		return toNumber(to)
 	case from.Kind == row.Bool && to.Kind == row.Int32:
 		return func(v row.Value) row.Value { return row.NewInt(row.Int32, v.Int()) }
@@ -91,7 +87,7 @@ func converter(from, to row.Type) conversion {
 		return func(v row.Value) row.Value { return row.NewBool(v.Int() != 0) }
 	case from.Kind == row.JSON && to.Kind == row.JSON:
 		return fromText(to)
-	case from.Flavor == row.JSONB && (isNumber(to.Kind) || to.Kind == row.Bool):
+	case from.Flavor == row.JSONB && (to.Kind.IsNumber() || to.Kind == row.Bool):
 		return fromJSONScalar(to)
 	case from.Kind == row.Array && to.Kind == row.Array:
 		return elementwise(converter(*from.Elem, *to.Elem))
@@ -182,7 +178,7 @@ func fromText(to row.Type) conversion {
 		if err != nil {
 			fault.Value("a value is not a valid %s", to)
 		}
-		if isFloat(to.Kind) && parsed.Float() == 0 {
+		if to.Kind.IsFloat() && parsed.Float() == 0 {
 			if digits, _, _ := strings.Cut(strings.ToLower(v.Str()), "e"); strings.ContainsAny(digits, "123456789") {
 				fault.Range(to)
 			}
@@ -209,13 +205,8 @@ func fromJSONScalar(to row.Type) conversion {
 	}
 }
 
-// Fits reports whether an integer kind holds n.
-func Fits(k row.Kind, n int64) bool {
-	return k == row.Int64 || k == row.Int32 && n == int64(int32(n)) || n == int64(int16(n))
-}
-
 func checkedInt(k row.Kind, n int64, ok bool) row.Value {
-	if !ok || !Fits(k, n) {
+	if !ok || !k.Fits(n) {
 		fault.Range(k)
 	}
 	return row.NewInt(k, n)
@@ -230,18 +221,18 @@ func toNumber(to row.Type) conversion {
 			case v.Kind() == row.Decimal:
 				n, ok := num.ToInt(v)
 				return checkedInt(k, n, ok)
-			case isFloat(v.Kind()):
+			case v.Kind().IsFloat():
 				f := math.RoundToEven(v.Float())
 				return checkedInt(k, int64(f), f >= math.MinInt64 && f < math.MaxInt64)
 			}
 			return checkedInt(k, v.Int(), true)
 		}
-	case isFloat(k):
+	case k.IsFloat():
 		return func(v row.Value) row.Value {
 			switch {
 			case v.Kind() == row.Decimal:
 				return row.NewFloat(k, num.Float(v, k))
-			case isFloat(v.Kind()):
+			case v.Kind().IsFloat():
 				return checkedFloat(k, v.Float(), math.IsInf(v.Float(), 0), v.Float() == 0)
 			}
 			return row.NewFloat(k, float64(v.Int()))
@@ -250,7 +241,7 @@ func toNumber(to row.Type) conversion {
 	return func(v row.Value) row.Value {
 		if v.Kind().IsInt() {
 			v = num.Int(v.Int())
-		} else if isFloat(v.Kind()) {
+		} else if v.Kind().IsFloat() {
 			v = num.FromFloat(v.Float(), v.Kind())
 		}
 		if to.Precision > 0 {

@@ -107,7 +107,7 @@ func comparands(op string, a, b *Expr) (*Expr, *Expr) {
 	switch {
 	case ka.IsInt() && kb.IsInt():
 		return a, b
-	case ka != kb && isNumber(ka) && isNumber(kb) && (isFloat(ka) || isFloat(kb)):
+	case ka != kb && ka.IsNumber() && kb.IsNumber() && (ka.IsFloat() || kb.IsFloat()):
 		return As(a, row.Float64), As(b, row.Float64)
 	}
 	t, misfit := commonOf([]*Expr{a, b})

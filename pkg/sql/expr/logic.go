@@ -117,7 +117,7 @@ func NullIf(a, b *Expr) *Expr {
 	equal := Compare("=", a, b)
 	// The result has the type that the comparison takes a in, and there are
 	// comparisons between the two floats, and between dates and timestamps.
-	if !isFloat(a.Type.Kind) && !isInstant(a.Type.Kind) {
+	if !a.Type.Kind.IsFloat() && !a.Type.Kind.IsInstant() {
 		a, _ = comparands("=", a, b)
 	}
 	return Case([]*Expr{equal}, []*Expr{Null(), a})

@@ -83,7 +83,7 @@ func negate(v row.Value) row.Value {
 	switch k := v.Kind(); {
 	case k.IsInt():
 		return checkedInt(k, -v.Int(), v.Int() != math.MinInt64)
-	case isFloat(k):
+	case k.IsFloat():
 		return row.NewFloat(k, -v.Float())
 	}
 	return num.Neg(v)

@@ -53,7 +53,7 @@ func temporalConverter(from row.Kind, to row.Type) conversion {
 	unit := int64(math.Pow10(9 - to.Precision))
 	clock := func(nanos int64) int64 { return (nanos + unit/2) / unit * unit }
 	switch k := to.Kind; {
-	case isInstant(from) && isInstant(k):
+	case from.IsInstant() && k.IsInstant():
 		return func(v row.Value) row.Value {
 			if v.IsInfinite() {
 				return row.NewInt(k, v.Int())
@@ -94,23 +94,12 @@ func temporalConverter(from row.Kind, to row.Type) conversion {
 // span is a finite interval, with room to overflow.
 type span struct{ months, days, micros int64 }
 
-// endless returns the sign of an infinite interval, or 0.
-func endless(v row.Value) int64 {
-	switch months, days, micros := v.Interval(); {
-	case months == math.MaxInt32 && days == math.MaxInt32 && micros == math.MaxInt64:
-		return 1
-	case months == math.MinInt32 && days == math.MinInt32 && micros == math.MinInt64:
-		return -1
-	}
-	return 0
-}
-
 func refuseInfinite() {
 	fault.Value("arithmetic that takes or gives an infinite interval is not supported")
 }
 
 func spanOf(v row.Value) span {
-	if endless(v) != 0 {
+	if v.IsEndless() {
 		refuseInfinite()
 	}
 	months, days, micros := v.Interval()
@@ -118,7 +107,7 @@ func spanOf(v row.Value) span {
 }
 
 func (s span) value() row.Value {
-	if !Fits(row.Int32, s.months) || !Fits(row.Int32, s.days) {
+	if !row.Int32.Fits(s.months) || !row.Int32.Fits(s.days) {
 		fault.Range(row.Interval)
 	}
 	return row.NewInterval(int32(s.months), int32(s.days), s.micros)
@@ -152,7 +141,7 @@ func (s span) scaled(f func(float64) float64) span {
 
 // justify gives equal intervals the same parts, taking a month as 30 days.
 func justify(v row.Value) row.Value {
-	if endless(v) != 0 {
+	if v.IsEndless() {
 		return v
 	}
 	s := spanOf(v)

@@ -117,11 +117,11 @@ func epoch(v row.Value) row.Value {
 // reader returns what reads the field from finite values of a kind, or nil.
 func (f field) reader(name string, k row.Kind) conversion {
 	switch {
-	case !isInstant(k) && k != row.Time && k != row.Interval:
+	case !k.IsInstant() && k != row.Time && k != row.Interval:
 		return nil
 	case name == "epoch":
 		return epoch
-	case f.ofDate != nil && isInstant(k):
+	case f.ofDate != nil && k.IsInstant():
 		return func(v row.Value) row.Value { return num.Int(int64(f.ofDate(v.UTC()))) }
 	case f.ofSpan != nil && k == row.Interval:
 		return func(v row.Value) row.Value { return num.Int(f.ofSpan(spanOf(v))) }
@@ -151,7 +151,7 @@ func extract(function string, args []*Expr) *Expr {
 	}
 	e := Map("extract_"+name, row.Of(row.Decimal), from, func(v row.Value) row.Value {
 		switch {
-		case !isInstant(v.Kind()) || !v.IsInfinite():
+		case !v.Kind().IsInstant() || !v.IsInfinite():
 			return read(v)
 		case f.grows:
 			return num.Exact(math.Inf(int(v.Int() >> 62)))

@@ -132,7 +132,7 @@ func parseFormat(format string) (writers []func([]byte, time.Time) []byte) {
 }
 
 func toChar(name string, args []*Expr) *Expr {
-	if !isInstant(args[0].Type.Kind) {
+	if !args[0].Type.Kind.IsInstant() {
 		fault.Unsupported("cast to text, after round() for a number", "to_char of %s is not supported", typeName(args[0].Type))
 	}
 	format := constantText(args[1], "to_char's format")

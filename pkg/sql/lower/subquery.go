@@ -131,7 +131,7 @@ func takeParent(rows *Rows, key *expr.Expr) *expr.Expr {
 		}
 		k := key.Type.Kind
 		return expr.Map(fmt.Sprint("as ", k), key.Type, t.own, func(v row.Value) row.Value {
-			if !expr.Fits(k, v.Int()) {
+			if !k.Fits(v.Int()) {
 				return row.Value{} // no parent can have this key
 			}
 			return row.NewInt(k, v.Int())

@@ -52,7 +52,7 @@ func Sqrt(v row.Value) row.Value {
 	if Sign(v) < 0 {
 		fault.Value("cannot take the square root of a negative number")
 	}
-	if !Finite(v) {
+	if !v.IsFinite() {
 		return v
 	}
 	weight, _ := leading(v)
@@ -63,7 +63,7 @@ func Sqrt(v row.Value) row.Value {
 
 // Exp returns e to the power of v.
 func Exp(v row.Value) row.Value {
-	if !Finite(v) {
+	if !v.IsFinite() {
 		return FromFloat(math.Exp(sketch(v)), row.Float64)
 	}
 	magnitude := truncated(Float(Round(v, significant, HalfUp), row.Float64) * math.Log10E)
@@ -94,7 +94,7 @@ func logarithm(v row.Value, log func(c *apd.Context, result, of *apd.Decimal) (a
 	if Sign(v) <= 0 {
 		fault.Value("cannot take the logarithm of zero or a negative number")
 	}
-	if !Finite(v) {
+	if !v.IsFinite() {
 		return v
 	}
 	magnitude := lnMagnitude(v)
@@ -105,7 +105,7 @@ func logarithm(v row.Value, log func(c *apd.Context, result, of *apd.Decimal) (a
 
 // Power returns base to the power of n.
 func Power(base, n row.Value) row.Value {
-	if !Finite(base) || !Finite(n) {
+	if !base.IsFinite() || !n.IsFinite() {
 		return FromFloat(FloatPower(Float(base, row.Float64), Float(n, row.Float64)), row.Float64)
 	}
 	whole := Scale(Trim(n)) == 0

@@ -16,10 +16,8 @@ import (
 	"braid/pkg/sql/fault"
 )
 
-// PostgreSQL's limits and targets, in decimal digits.
+// PostgreSQL's targets for an inexact result, in decimal digits.
 const (
-	maxWholeDigits  = 131072
-	maxScale        = 16383
 	maxDisplayScale = 1000
 	significant     = 16
 )
@@ -46,12 +44,6 @@ func parse(s string) row.Value {
 	return v
 }
 
-// Finite reports whether v is neither NaN nor an infinity.
-func Finite(v row.Value) bool {
-	_, _, small := v.Small()
-	return small || v.Str()[len(v.Str())-1] <= '9'
-}
-
 // Scale returns the number of digits after a finite value's point.
 func Scale(v row.Value) int {
 	if _, scale, small := v.Small(); small {
@@ -75,7 +67,7 @@ func Sign(v row.Value) int {
 // sketch stands in for v where the other operand is not finite: IEEE
 // arithmetic on signs and special values gives PostgreSQL's answers.
 func sketch(v row.Value) float64 {
-	if Finite(v) {
+	if v.IsFinite() {
 		return float64(Sign(v))
 	}
 	return Float(v, row.Float64)
@@ -93,7 +85,7 @@ func fromBig(n *big.Int, scale int) row.Value {
 		return row.NewDecimal(n.Int64(), scale)
 	}
 	v := row.NewBigDecimal(n, scale)
-	if len(v.Str()) > maxWholeDigits && exponent(v) >= maxWholeDigits {
+	if len(v.Str()) > row.MaxWholeDigits && exponent(v) >= row.MaxWholeDigits {
 		fault.Range(row.Decimal)
 	}
 	return v
@@ -121,7 +113,7 @@ func bigAt(v row.Value, scale int) *big.Int {
 
 // Add returns a + b.
 func Add(a, b row.Value) row.Value {
-	if !Finite(a) || !Finite(b) {
+	if !a.IsFinite() || !b.IsFinite() {
 		return FromFloat(sketch(a)+sketch(b), row.Float64)
 	}
 	scale := max(Scale(a), Scale(b))
@@ -161,17 +153,17 @@ func Abs(v row.Value) row.Value {
 
 // Mul returns a × b.
 func Mul(a, b row.Value) row.Value {
-	if !Finite(a) || !Finite(b) {
+	if !a.IsFinite() || !b.IsFinite() {
 		return FromFloat(sketch(a)*sketch(b), row.Float64)
 	}
 	scale := Scale(a) + Scale(b)
 	x, _, smallA := a.Small()
 	y, _, smallB := b.Small()
-	if n, ok := smallProduct(x, y); ok && smallA && smallB && scale <= maxScale {
+	if n, ok := smallProduct(x, y); ok && smallA && smallB && scale <= row.MaxScale {
 		return row.NewDecimal(n, scale)
 	}
 	product := bigAt(a, Scale(a))
-	return Round(fromBig(product.Mul(product, bigAt(b, Scale(b))), scale), min(scale, maxScale), HalfUp)
+	return Round(fromBig(product.Mul(product, bigAt(b, Scale(b))), scale), min(scale, row.MaxScale), HalfUp)
 }
 
 // digits returns a finite value's significant digits.
@@ -204,7 +196,7 @@ func resultScale(magnitude int, operands ...row.Value) int {
 
 // Div returns a ÷ b, to at least 16 significant digits.
 func Div(a, b row.Value) row.Value {
-	if !Finite(a) || !Finite(b) {
+	if !a.IsFinite() || !b.IsFinite() {
 		return Quotient(a, b, 0, HalfUp)
 	}
 	weightA, firstA := leading(a)
@@ -221,7 +213,7 @@ func Quotient(a, b row.Value, scale int, mode Rounding) row.Value {
 	if Sign(b) == 0 && !math.IsNaN(sketch(a)) {
 		fault.DivisionByZero()
 	}
-	if !Finite(a) || !Finite(b) {
+	if !a.IsFinite() || !b.IsFinite() {
 		return FromFloat(sketch(a)/sketch(b), row.Float64)
 	}
 	common := max(Scale(a), Scale(b))
@@ -230,7 +222,7 @@ func Quotient(a, b row.Value, scale int, mode Rounding) row.Value {
 
 // Mod returns what is left of a after dividing by b.
 func Mod(a, b row.Value) row.Value {
-	if Finite(a) && math.IsInf(sketch(b), 0) {
+	if a.IsFinite() && math.IsInf(sketch(b), 0) {
 		return a
 	}
 	return Sub(a, Mul(b, Quotient(a, b, 0, Truncate)))
@@ -263,8 +255,8 @@ func divide(n, by *big.Int, mode Rounding) *big.Int {
 
 // Round returns v with exactly this scale. A negative scale rounds to tens, hundreds and so on.
 func Round(v row.Value, scale int, mode Rounding) row.Value {
-	scale = min(max(scale, -maxWholeDigits-1), maxScale)
-	if !Finite(v) || Scale(v) == scale {
+	scale = min(max(scale, -row.MaxWholeDigits-1), row.MaxScale)
+	if !v.IsFinite() || Scale(v) == scale {
 		return v
 	}
 	drop := Scale(v) - scale
@@ -300,7 +292,7 @@ func Fit(v row.Value, precision, scale int) row.Value {
 	if n, _, small := v.Small(); small && scale >= 0 && max(n, -n) < powers[min(precision, len(powers)-1)] {
 		return v
 	}
-	if math.IsInf(sketch(v), 0) || Finite(v) && Sign(v) != 0 && exponent(v) >= precision-scale {
+	if math.IsInf(sketch(v), 0) || v.IsFinite() && Sign(v) != 0 && exponent(v) >= precision-scale {
 		fault.Range(row.Type{Kind: row.Decimal, Precision: precision, Scale: scale})
 	}
 	return v

@@ -126,7 +126,7 @@ func number(numeral string) *expr.Expr {
 		return expr.Cast(expr.Literal(numeral), row.Of(row.Decimal))
 	case !n.IsInt64():
 		return expr.Of(row.NewBigDecimal(n, 0))
-	case expr.Fits(row.Int32, n.Int64()):
+	case row.Int32.Fits(n.Int64()):
 		return expr.Of(row.NewInt(row.Int32, n.Int64()))
 	}
 	return expr.Of(row.NewInt(row.Int64, n.Int64()))

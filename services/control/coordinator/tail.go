@@ -142,7 +142,7 @@ func changeLine(ctx context.Context, t spec.Topic, decoder *format.Decoder, reco
 
 // appendRow adds a row as a JSON object on one line.
 func appendRow(dst []byte, columns []row.Column, values row.Row) []byte {
-	text := row.AppendJSON(nil, &row.Type{Kind: row.Object, Fields: columns}, row.NewList(row.Object, values...))
+	text := row.AppendObject(nil, columns, values)
 	// JSON values keep their source's white space, and JSON has raw line breaks nowhere else.
 	return append(dst, lineBreaks.Replace(string(text))...)
 }

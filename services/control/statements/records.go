@@ -102,7 +102,7 @@ func guess(ctx context.Context, avro *format.Decoder, data []byte) row.Value {
 		return row.NewString(row.Text, string(data))
 	}
 	if shape, values, err := avro.Value(ctx, nil, data); err == nil && shape != nil {
-		return row.NewString(row.Text, valid(objectOf(shape.Columns, values)))
+		return row.NewString(row.Text, valid(row.AppendObject(nil, shape.Columns, values)))
 	}
 	return row.NewString(row.Text, "0x"+hex.EncodeToString(data))
 }

@@ -110,7 +110,7 @@ func textColumns(names ...string) []row.Column {
 }
 
 func resultRow(columns []row.Column, values row.Row) *api.ResultRow {
-	r := &api.ResultRow{Json: valid(objectOf(columns, values)), Cells: make([]string, len(columns))}
+	r := &api.ResultRow{Json: valid(row.AppendObject(nil, columns, values)), Cells: make([]string, len(columns))}
 	for i, c := range columns {
 		r.Cells[i] = valid(ksql.AppendText(nil, c.Type, values[i]))
 	}
@@ -129,10 +129,6 @@ func deletedRow(schema row.Schema, key row.Row) *api.ResultRow {
 		r.Cells = append(r.Cells, cell)
 	}
 	return r
-}
-
-func objectOf(columns []row.Column, values row.Row) []byte {
-	return row.AppendJSON(nil, &row.Type{Kind: row.Object, Fields: columns}, row.NewList(row.Object, values...))
 }
 
 // valid gives text that protobuf accepts.

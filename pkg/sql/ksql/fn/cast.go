@@ -152,7 +152,7 @@ func wrapped(k row.Kind, whole row.Value) row.Value {
 func parseDecimal(t row.Type, s string) row.Value {
 	v, err := row.Parse(&t, s)
 	switch {
-	case err != nil || !num.Finite(v):
+	case err != nil || !v.IsFinite():
 		return row.Value{}
 	case t.Precision == 0:
 		return v

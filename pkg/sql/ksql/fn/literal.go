@@ -18,7 +18,7 @@ func Text(s string) *expr.Expr { return expr.Of(text(s)) }
 // DECIMAL if it has a point, and else the first of INT, BIGINT and DECIMAL that holds it.
 func Number(written string) *expr.Expr {
 	if n, err := strconv.ParseInt(written, 10, 64); err == nil {
-		if expr.Fits(row.Int32, n) {
+		if row.Int32.Fits(n) {
 			return expr.Of(row.NewInt(row.Int32, n))
 		}
 		return expr.Of(row.NewInt(row.Int64, n))
