@@ -25,7 +25,7 @@ func bared(s syntax, of row.Type) syntax {
 	return s
 }
 
-// bareWriter is the syntax of a bare JSON key.
+// bareWriter is the syntax of a bare JSON key or value.
 type bareWriter struct{ jsonWriter }
 
 func (w *bareWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {

@@ -179,3 +179,6 @@ func parseExactly(t *row.Type, text string) (row.Value, error) {
 	}
 	return v, nil
 }
+
+// Convert gives a value that is no array or object in another type, if nothing is lost by that.
+func Convert(to *row.Type, v row.Value) (row.Value, bool) { return convert(nil, to, v) }

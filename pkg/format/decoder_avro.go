@@ -4,12 +4,9 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 
 	"braid/pkg/row"
 )
-
-var errFrame = errors.New("it does not start with a zero byte and a schema id")
 
 // openAvro finds a record's schema and points the reader at its data.
 func (d *Decoder) openAvro(ctx context.Context, s *schemas, data []byte) (*reading, error) {
@@ -21,7 +18,7 @@ func (d *Decoder) openAvro(ctx context.Context, s *schemas, data []byte) (*readi
 	if r := s.find(name); r != nil {
 		return r, nil
 	}
-	root, err := fetchAvro(ctx, &d.topic, s.part, d.registry, int(binary.BigEndian.Uint32(name)))
+	root, err := fetch(ctx, &d.topic, s.part, d.registry, int(binary.BigEndian.Uint32(name)), parseAvro)
 	if err != nil {
 		return nil, err
 	}
@@ -32,18 +29,6 @@ func (d *Decoder) openAvro(ctx context.Context, s *schemas, data []byte) (*readi
 	d.narrow(s.part, r)
 	s.keep(name, r)
 	return r, nil
-}
-
-func fetchAvro(ctx context.Context, t *Topic, p part, r Registry, id int) (*node, error) {
-	text, err := r.Schema(ctx, id)
-	if err != nil {
-		return nil, fmt.Errorf("topic %s: fetch schema %d: %w", t.Name, id, err)
-	}
-	root, err := parseAvro(text)
-	if err != nil {
-		return nil, t.undecodable(p, fmt.Errorf("schema %d: %w", id, err))
-	}
-	return root, nil
 }
 
 // avroRow reads a key, or a value that has no envelope.

@@ -2,7 +2,6 @@ package format
 
 import (
 	"context"
-	"fmt"
 
 	"braid/pkg/row"
 )
@@ -46,11 +45,11 @@ func (t *Topic) documentSide(ctx context.Context, r Registry) (side, error) {
 	l := layout{root: dialect{encoding: t.Value}.record("", documentValue)}
 	switch text := l.root.fields[0].node; t.Value {
 	case Avro:
-		id, err := r.Register(ctx, t.subject(valuePart), avroSchema(text))
+		prefix, err := t.registerFrame(ctx, r, valuePart, avroSchema(text))
 		if err != nil {
-			return s, fmt.Errorf("register the schema of %s: %w", t.subject(valuePart), err)
+			return s, err
 		}
-		s.syntax, l.prefix = &avroWriter{}, frame(id)
+		s.syntax, l.prefix = &avroWriter{}, prefix
 	case JSONSchema:
 		s.syntax, l.prefix, l.suffix = &bareWriter{}, schemaMember+connectSchema(text)+payloadMember, "}"
 	case JSON:

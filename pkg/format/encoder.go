@@ -2,7 +2,6 @@ package format
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -175,12 +174,12 @@ func (e *Encoder) newSide(ctx context.Context, r Registry, p part, columns []row
 	switch t.encoding(p) {
 	case Avro:
 		n := root(false)
-		id, err := r.Register(ctx, t.subject(p), avroSchema(t.described(p, n)))
+		prefix, err := t.registerFrame(ctx, r, p, avroSchema(t.described(p, n)))
 		if err != nil {
-			return s, fmt.Errorf("register the schema of %s: %w", t.subject(p), err)
+			return s, err
 		}
 		s.syntax = &avroWriter{spelling}
-		s.layouts = []layout{{root: n, prefix: frame(id)}, {root: root(true), prefix: frame(0), unregistered: true}}
+		s.layouts = []layout{{root: n, prefix: prefix}, {root: root(true), prefix: frame(0), unregistered: true}}
 	case JSON:
 		s.syntax, s.layouts = &jsonWriter{spelling}, []layout{{root: root(true)}}
 	case JSONSchema:
@@ -207,11 +206,6 @@ const (
 	schemaMember  = `{"schema":`
 	payloadMember = `,"payload":`
 )
-
-// frameSize is the length of what precedes Avro data: a zero byte and the schema's id.
-const frameSize = 5
-
-func frame(id int) string { return string(binary.BigEndian.AppendUint32([]byte{0}, uint32(id))) }
 
 // Key appends a key, given in the order of the schema's Key. It returns nil for a topic with no key.
 func (e *Encoder) Key(dst []byte, key row.Row) ([]byte, error) {

@@ -18,7 +18,7 @@ import (
 	"braid/pkg/problem"
 )
 
-// Registry gives Avro schemas their ids. Topics without Avro need none.
+// Registry gives Avro and Protobuf schemas their ids. Topics with neither need none.
 type Registry interface {
 	// Register adds schema to subject if it is new there, and returns its id.
 	// It does not refuse a schema for being incompatible with earlier ones.

@@ -52,7 +52,7 @@ func latest(ctx context.Context, t *Topic, p part, r Catalog) (int, *node, error
 	} else if id == 0 {
 		return 0, nil, nil
 	}
-	root, err := fetchAvro(ctx, t, p, r, id)
+	root, err := fetch(ctx, t, p, r, id, parseAvro)
 	return id, root, err
 }
 

@@ -21,12 +21,6 @@ func appendMember(dst []byte, n *node, i int) []byte {
 }
 
 func (w *jsonWriter) fields(dst []byte, n *node, r row.Row) ([]byte, int) {
-	if n.bare {
-		if out, ok := w.value(dst, n.fields[0].node, &r[0]); ok {
-			return out, allFit
-		}
-		return dst, 0
-	}
 	dst = append(dst, '{')
 	for i := range n.fields {
 		f, v, ok := &n.fields[i], &r[i], true

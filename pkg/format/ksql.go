@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"strconv"
 
@@ -121,13 +120,10 @@ func (t *Topic) ksqlSide(ctx context.Context, r Registry, p part) (side, error) 
 	l := layout{root: dialect{encoding, encoding == JSON}.record(ksqlRecords[p], columns)}
 	asKSQL(l.root)
 	var schema string
-	switch l.root.bare = bare; encoding {
+	switch encoding {
 	case Avro:
 		if s.syntax, schema = (&avroWriter{}), avroSchema(l.root); bare {
 			schema = avroSchema(l.root.fields[0].node)
-		}
-		if bare && columns[0].Type.Kind == row.Bytes {
-			s.syntax = plainWriter{}
 		}
 	case JSON:
 		s.syntax = &jsonWriter{}
@@ -143,12 +139,15 @@ func (t *Topic) ksqlSide(ctx context.Context, r Registry, p part) (side, error) 
 	default:
 		return s, t.unsupported(p)
 	}
+	if bare {
+		s.syntax = bared(s.syntax, columns[0].Type)
+	}
 	if schema != "" {
-		id, err := r.Register(ctx, t.subject(p), schema)
+		prefix, err := t.registerFrame(ctx, r, p, schema)
 		if err != nil {
-			return s, fmt.Errorf("register the schema of %s: %w", t.subject(p), err)
+			return s, err
 		}
-		if l.prefix = frame(id); encoding == Protobuf {
+		if l.prefix = prefix; encoding == Protobuf {
 			l.prefix += firstMessage
 		}
 	}

@@ -54,8 +54,6 @@ type node struct {
 	elem             *node
 	fields           []field
 	byName           map[string]int
-	// bare says that a record of one field is written as that field alone.
-	bare bool
 	// point says that a whole double is written with ".0" in JSON.
 	point bool
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
@@ -320,13 +319,5 @@ func protoReading(t *Topic, p part, message *protoMessage) (*reading, error) {
 }
 
 func fetchProtobuf(ctx context.Context, t *Topic, p part, r Registry, id int, path []int) (*protoMessage, error) {
-	text, err := r.Schema(ctx, id)
-	if err != nil {
-		return nil, fmt.Errorf("topic %s: fetch schema %d: %w", t.Name, id, err)
-	}
-	message, err := parseProtobuf(text, path)
-	if err != nil {
-		return nil, t.undecodable(p, fmt.Errorf("schema %d: %w", id, err))
-	}
-	return message, nil
+	return fetch(ctx, t, p, r, id, func(text string) (*protoMessage, error) { return parseProtobuf(text, path) })
 }
