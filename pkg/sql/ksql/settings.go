@@ -2,7 +2,6 @@ package ksql
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -153,10 +152,8 @@ func (p Property) delimiter(of format.Encoding) string {
 	return p.Value
 }
 
-var topicPattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-
 func checkTopic(at problem.Place, name string) {
-	if !topicPattern.MatchString(name) || name == "." || name == ".." {
+	if !format.IsTopicName(name) {
 		refuse(at, "sql.bad_setting", "name a topic with up to 249 ASCII letters, digits, dots, dashes and underscores, as in KAFKA_TOPIC='orders'",
 			"%.60q cannot be a topic's name", name)
 	}

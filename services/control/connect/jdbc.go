@@ -44,7 +44,7 @@ func (t *translator) jdbcSource() {
 	a := t.jdbcAddress()
 	mode := t.choice("mode", "bulk", "incrementing", "timestamp", "timestamp+incrementing")
 	prefix := t.get("topic.prefix")
-	if prefix != "" && !validTopic.MatchString(prefix) {
+	if len(prefix) > format.MaxTopicName || format.MendTopicName(prefix) != prefix {
 		t.report("topic.prefix", "topic.prefix cannot start a topic's name", "use A-Z, a-z, 0-9, dots, _ and -")
 	}
 	if catalog := t.get("catalog.pattern"); catalog != "" && catalog != cmp.Or(a.options["database"], a.path) {

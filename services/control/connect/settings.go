@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"braid/pkg/format"
 	"braid/pkg/problem"
 	"braid/services/control/pipefile"
 )
@@ -25,7 +26,7 @@ func (t *translator) report(setting, what, fix string) {
 
 // shown gives a setting for a message, with its value if that is a plain word.
 func (t *translator) shown(setting string) string {
-	if value := strings.TrimSpace(t.config[setting]); validTopic.MatchString(value) && !secretName.MatchString(setting) {
+	if value := strings.TrimSpace(t.config[setting]); format.IsTopicName(value) && !secretName.MatchString(setting) {
 		return setting + "=" + value
 	}
 	return setting

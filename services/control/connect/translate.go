@@ -15,6 +15,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 
+	"braid/pkg/format"
 	"braid/pkg/problem"
 	"braid/services/control/pipefile"
 )
@@ -212,8 +213,6 @@ func (t *translator) addSource(name, kind, url string, naming sourceNaming, sett
 		entry(kind, entry("url", url), "topic_prefix", naming.prefix, "topic", naming.Topic, "routes", routes), settings, entry("tables", tables))})
 }
 
-var validTopic = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-
 // addSinks adds a shared sink for each of the connector's topics. target is given a topic's own name, and its routed one.
 func (t *translator) addSinks(kind, url string, settings yaml.MapSlice, target func(topic, routed string) yaml.MapSlice) {
 	add := func(name, topic, routed string) {
@@ -233,7 +232,7 @@ func (t *translator) addSinks(kind, url string, settings yaml.MapSlice, target f
 	t.required("topics")
 	seen, names := map[string]bool{}, sinkNames{}
 	for _, topic := range t.list("topics") {
-		if !validTopic.MatchString(topic) {
+		if !format.IsTopicName(topic) {
 			t.report("topics", fmt.Sprintf("%.80q is not a topic's name", topic), "list names of A-Z, a-z, 0-9, dots, _ and -, with commas between")
 		}
 		if !seen[topic] {

@@ -59,7 +59,7 @@ func missingTopic(name string) error {
 }
 
 func (s *resolution) describeTopic(ctx context.Context, name string) (partitions int, policy string, err error) {
-	if notInTopic.MatchString(name) || len(name) > maxTopic || name == "." || name == ".." {
+	if !format.IsTopicName(name) {
 		return 0, "", nil
 	}
 	return s.World.DescribeTopic(ctx, name)

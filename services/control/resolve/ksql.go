@@ -37,9 +37,9 @@ func TopicOf(c *ksql.Create) (name string, given bool) {
 // CheckTopicName refuses a name that Kafka does not allow, or that is kept for the internal topics under a prefix.
 func CheckTopicName(prefix, name string) *problem.Error {
 	switch {
-	case notInTopic.MatchString(name) || len(name) > maxTopic || len(name) < 3 && strings.Trim(name, ".") == "":
+	case !format.IsTopicName(name):
 		return problem.New("topic.name", "%q cannot name a topic", name).
-			WithFix("give the topic a name of up to %d of A-Z, a-z, 0-9, dots, _ and -: in ksql, WITH (KAFKA_TOPIC='name')", maxTopic)
+			WithFix("give the topic a name of up to %d of A-Z, a-z, 0-9, dots, _ and -: in ksql, WITH (KAFKA_TOPIC='name')", format.MaxTopicName)
 	case strings.HasPrefix(name, prefix+"."):
 		return problem.New("topic.internal", "topic %s starts with %q, as only Braid's internal topics may", name, prefix+".").WithFix("use another topic")
 	}
@@ -195,7 +195,7 @@ func (s *resolution) addInput(ctx context.Context, v *view, input *ksql.Source) 
 	written, braids := s.ownTopic(v, read.Name)
 	if !braids && s.Written != nil {
 		if was, found := s.previousTopic(read.Name); found && !was.Foreign {
-			return problem.New("topic.missing", "the file no longer writes topic %s, which %s is declared over", read.Name, input.Name).
+			return problem.New(codeNoTopic, "the file no longer writes topic %s, which %s is declared over", read.Name, input.Name).
 				WithFix("put back the table or view that wrote it, or remove this view too")
 		}
 		written, braids = s.Written(read.Name)
@@ -210,7 +210,7 @@ func (s *resolution) addInput(ctx context.Context, v *view, input *ksql.Source) 
 		case partitions == 0 && slices.ContainsFunc(s.sources, func(src *source) bool { return !src.usable() }):
 			v.fault = errReported // it may be a table of that source
 		case partitions == 0:
-			return problem.New("topic.missing", "there is no topic %q, which %s is declared over", read.Name, input.Name).
+			return problem.New(codeNoTopic, "there is no topic %q, which %s is declared over", read.Name, input.Name).
 				WithFix("check its name, create it first, or list the table that it should hold under its source's tables")
 		case input.Table && expires && lasting:
 			return problem.New("topic.not_compact", "table %s is read from topic %s, whose cleanup.policy is %q: its rows would be lost as they expire", input.Name, read.Name, policy).

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"braid/pkg/format"
 	"braid/pkg/problem"
 	"braid/pkg/row"
 	"braid/pkg/spec"
@@ -15,13 +16,7 @@ import (
 	"braid/services/control/pipefile"
 )
 
-// maxTopic is Kafka's limit on a topic's name.
-const maxTopic = 249
-
-var (
-	notInTopic = regexp.MustCompile(`[^A-Za-z0-9._-]`)
-	namePart   = regexp.MustCompile(`^(?:"((?:[^"]|"")+)"|\[((?:[^\]]|\]\])+)\]|([^."\[][^.]*))(\.|$)`)
-)
+var namePart = regexp.MustCompile(`^(?:"((?:[^"]|"")+)"|\[((?:[^\]]|\]\])+)\]|([^."\[][^.]*))(\.|$)`)
 
 // splitName reads a dotted name whose parts may be in double quotes or brackets.
 func splitName(written string) ([]sql.Name, error) {
@@ -50,9 +45,7 @@ func pick(what string, written pipefile.Text, parts []sql.Name, candidates [][]s
 		if slices.EqualFunc(parts, c, func(p sql.Name, name string) bool { return p.Text == name }) || names[i] == written.Value {
 			exact = append(exact, i)
 		}
-		if slices.EqualFunc(parts, end, func(p sql.Name, name string) bool {
-			return p.Text == name || !p.Quoted && strings.EqualFold(p.Text, name)
-		}) {
+		if slices.EqualFunc(parts, end, sql.Name.Matches) {
 			loose = append(loose, i)
 		}
 	}
@@ -127,12 +120,12 @@ func (s *resolution) nameTopics(src *source, prefix string) {
 	// Names that need no mending choose first.
 	for _, mended := range []bool{false, true} {
 		for _, t := range src.tables {
-			if t.Topic.Name != "" || notInTopic.MatchString(src.TopicOf(prefix, t.Schema, t.Name)) != mended {
+			if usual := src.TopicOf(prefix, t.Schema, t.Name); t.Topic.Name != "" || (format.MendTopicName(usual) != usual) != mended {
 				continue
 			}
 			names := t.topicNames(prefix)
 			name := names[0]
-			if taken[Collision(name)] || len(name) > maxTopic {
+			if taken[Collision(name)] || len(name) > format.MaxTopicName {
 				name = names[1]
 			}
 			t.Topic.Name, taken[Collision(name)] = name, true
@@ -143,9 +136,9 @@ func (s *resolution) nameTopics(src *source, prefix string) {
 
 // topicNames returns the name that a table's topic should have, and the one to use if it cannot.
 func (t *table) topicNames(prefix string) []string {
-	name := notInTopic.ReplaceAllString(t.source.TopicOf(prefix, t.Schema, t.Name), "_")
+	name := format.MendTopicName(t.source.TopicOf(prefix, t.Schema, t.Name))
 	sum := sha256.Sum256([]byte(t.Schema + "\x00" + t.Name))
-	return []string{name, fmt.Sprintf("%.*s-%x", maxTopic-9, name, sum[:4])}
+	return []string{name, fmt.Sprintf("%.*s-%x", format.MaxTopicName-9, name, sum[:4])}
 }
 
 // refuseMerges reports the tables that a source's own naming gives one topic, or none.

@@ -14,6 +14,7 @@ import (
 
 	"braid/pkg/bus"
 	"braid/pkg/catalog"
+	"braid/pkg/format"
 	"braid/pkg/problem"
 	"braid/pkg/registry"
 	"braid/services/control/jsonhttp"
@@ -93,13 +94,11 @@ type request struct {
 	topic bus.TopicInfo
 }
 
-var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-
 func (p *proxy) onTopic(call func(context.Context, request) (any, error)) jsonhttp.Call {
 	return func(r *http.Request) (any, error) {
 		ctx, name := r.Context(), r.PathValue("topic")
 		switch {
-		case !topicName.MatchString(name) || name == "." || name == "..":
+		case !format.IsTopicName(name):
 			return nil, registry.Errorf(invalid, "A topic's name has up to 249 of A-Z a-z 0-9 . _ -")
 		// The underscore also covers Kafka's own topics, a registry's, and those of other deployments.
 		case name[0] == '_' || strings.HasPrefix(name, p.cluster.Name()):
