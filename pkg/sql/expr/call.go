@@ -164,10 +164,7 @@ func unknownFunction(name string) *problem.Error {
 	known := slices.AppendSeq(slices.Collect(maps.Keys(builtin.overloads)), maps.Keys(builtin.specials))
 	known = append(slices.DeleteFunc(known, isOperator), "count", "sum", "avg", "min", "max", "json_agg", "array_agg", "string_agg", "coalesce")
 	slices.Sort(known)
-	fix := problem.Suggest(name, known)
-	if !strings.HasSuffix(fix, "?") {
-		fix = "docs/sql.md lists the functions"
-	}
+	fix := problem.SuggestOr(name, known, "docs/sql.md lists the functions")
 	return problem.New("sql.unknown_function", "the function %s does not exist or is not supported", name).WithFix("%s", fix)
 }
 

@@ -67,10 +67,7 @@ func typeOf(n *pgq.TypeName) (t row.Type, length int) {
 	t, known := types[name]
 	if !known || n.Setof {
 		choices := append(slices.Sorted(maps.Keys(types)), "integer", "bigint", "smallint", "boolean", "real", "decimal")
-		fix := problem.Suggest(name, choices)
-		if !strings.HasSuffix(fix, "?") {
-			fix = "use one of PostgreSQL's built-in types, such as text; a quoted value needs no cast to be compared with an enum"
-		}
+		fix := problem.SuggestOr(name, choices, "use one of PostgreSQL's built-in types, such as text; a quoted value needs no cast to be compared with an enum")
 		fault.Raise(problem.New("sql.unknown_type", "the type %s does not exist or is not supported", name).WithFix("%s", fix))
 	}
 	var mods []int

@@ -67,7 +67,7 @@ func (r *reader) settings(n *node, owner string, at problem.Place, known definit
 		default:
 			fix := problem.Suggest(e.key.Value, known.keys())
 			r.report(e.key.Place, "file.unknown_key", fmt.Sprintf("%s has no setting %s", owner, e.key.Quoted()), fix)
-			s.guessed = append(s.guessed, strings.TrimSuffix(strings.TrimPrefix(fix, `did you mean "`), `"?`))
+			s.guessed = append(s.guessed, problem.Nearest(e.key.Value, known.keys()))
 		}
 	}
 	return s

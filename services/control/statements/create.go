@@ -121,7 +121,7 @@ func (s *Service) missingTopic(ctx context.Context, topic, otherwise string) err
 	for i, t := range topics {
 		names[i] = t.Name
 	}
-	if suggestion := problem.Suggest(topic, names); strings.HasSuffix(suggestion, "?") {
+	if suggestion := problem.SuggestOr(topic, names, ""); suggestion != "" {
 		return p.WithFix("%s If not, %s", suggestion, otherwise)
 	}
 	return p.WithFix("check its name against SHOW TOPICS, or %s", otherwise)

@@ -152,10 +152,7 @@ func Call(name string, args ...*expr.Expr) *expr.Expr {
 		known = append(known, name+f.String())
 	}
 	if known == nil {
-		fix := problem.Suggest(name, Names())
-		if !strings.HasSuffix(fix, "?") {
-			fix = "SHOW FUNCTIONS lists them"
-		}
+		fix := problem.SuggestOr(name, Names(), "SHOW FUNCTIONS lists them")
 		fault.Raise(problem.New("sql.unknown_function", "the function %s does not exist or is not supported", name).WithFix("%s", fix))
 	}
 	noForm(name, args, strings.Join(known, " or "))
