@@ -8,7 +8,8 @@
 // problem.Errors whose line and column are within the text.
 //
 // Package pg binds the text to typed expressions (expr, agg) and a query, which
-// package lower turns into stages. Only pg knows any syntax.
+// package lower turns into stages. Package ksql does the same as pg for
+// ksqlDB's language. Only those two know any syntax.
 package sql
 
 import (

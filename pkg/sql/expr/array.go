@@ -53,8 +53,9 @@ func NewArray(items []*Expr) *Expr {
 	return pack("array", row.ArrayOf(items[0].Type), items)
 }
 
-func item(array row.Value, place int) row.Value {
-	for i, v := range array.Items() {
+// Item returns one item of an array or object, counting from 0, or NULL if there is none.
+func Item(list row.Value, place int) row.Value {
+	for i, v := range list.Items() {
 		if i == place {
 			return v
 		}
@@ -68,7 +69,7 @@ func Subscript(e, index *Expr) *Expr {
 		return Call("#>", e, NewArray([]*Expr{Cast(index, textType)}))
 	}
 	return strict("subscript", elementType(e), func(a row.Row) row.Value {
-		if v := item(a[0], int(a[1].Int())-a[0].Lower()); v.Kind() != row.Array {
+		if v := Item(a[0], int(a[1].Int())-a[0].Lower()); v.Kind() != row.Array {
 			return v
 		}
 		return row.Value{}
@@ -85,7 +86,7 @@ func (l library) addArrays() {
 		return strict(name, intType, func(a row.Row) row.Value {
 			v, dimension := a[0], a[1].Int()
 			for ; dimension > 1 && v.Kind() == row.Array; dimension-- {
-				v = item(v, 0)
+				v = Item(v, 0)
 			}
 			if dimension != 1 || v.Kind() != row.Array || v.Len() == 0 {
 				return row.Value{}
@@ -164,15 +165,13 @@ func itemsOf(array row.Value) row.Row {
 	if array.IsNull() {
 		return nil
 	}
-	if array.Len() > 0 && (array.Lower() != 1 || item(array, 0).Kind() == row.Array) {
+	if array.Len() > 0 && (array.Lower() != 1 || Item(array, 0).Kind() == row.Array) {
 		fault.Value("changing an array that has several dimensions, or does not start at 1, is not supported")
 	}
 	return slices.Collect(elements(array))
 }
 
-func arrayOf(items row.Row) row.Value {
-	return row.Packed(row.Array, len(items), row.Append(nil, items...))
-}
+func arrayOf(items row.Row) row.Value { return row.NewList(row.Array, items...) }
 
 // editArrays gives two arrays one type, and combines them even if one is NULL.
 func editArrays(name string, a, b *Expr, edit func(t row.Type) func(a, b row.Value) row.Value) *Expr {
@@ -225,7 +224,7 @@ func arrayRemove(name string, args []*Expr) *Expr {
 			if array.IsNull() {
 				return array
 			}
-			unwanted := comparand(item(single, 0))
+			unwanted := comparand(Item(single, 0))
 			return arrayOf(slices.DeleteFunc(itemsOf(array), func(v row.Value) bool { return row.Compare(comparand(v), unwanted) == 0 }))
 		}
 	})

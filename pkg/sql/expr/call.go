@@ -168,8 +168,8 @@ func unknownFunction(name string) *problem.Error {
 	return problem.New("sql.unknown_function", "the function %s does not exist or is not supported", name).WithFix("%s", fix)
 }
 
-// constantText returns an argument that must be the same text for every row.
-func constantText(e *Expr, what string) string {
+// ConstantText returns an argument that must be the same text for every row. what names it.
+func ConstantText(e *Expr, what string) string {
 	v, constant := e.Constant()
 	if !constant || v.Kind() != row.Text {
 		fault.Unsupported("write it as quoted text", "%s must be a constant", what)

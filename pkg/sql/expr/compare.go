@@ -48,7 +48,7 @@ func Sortable(e *Expr) *Expr {
 	}
 	if isArray(e.Type) {
 		e = Map("one_dimension", e.Type, e, func(v row.Value) row.Value {
-			if item(v, 0).Kind() == row.Array {
+			if Item(v, 0).Kind() == row.Array {
 				fault.Value("ordering arrays of several dimensions is not supported")
 			}
 			return v

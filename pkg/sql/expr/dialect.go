@@ -52,12 +52,3 @@ func Characters(s string, from, to int64) string { return s[offset(s, from):offs
 
 // Pack returns an array or object of type t that holds the items.
 func Pack(t row.Type, items []*Expr) *Expr { return pack("pack", t, items) }
-
-// Item returns one item of an array or object, counting from 0, or NULL if there is none.
-func Item(list row.Value, place int) row.Value { return item(list, place) }
-
-// ConstantText returns an argument that must be the same text for every row. what names it.
-func ConstantText(e *Expr, what string) string { return constantText(e, what) }
-
-// CheckLength raises a problem if text of so many bytes is more than a function may build.
-func CheckLength(bytes int) { checkLength(int64(bytes)) }

@@ -98,7 +98,7 @@ var classes = map[byte]string{
 
 // compilePattern accepts the regular expressions that mean the same in Go and PostgreSQL.
 func compilePattern(e *Expr, fold bool) *regexp.Regexp {
-	pattern := constantText(e, "a regular expression")
+	pattern := ConstantText(e, "a regular expression")
 	refuse := func(part string) {
 		fault.Unsupported(`use literals, . [] () | * + ? {} ^ $ and \d \s \w`, "%s in a regular expression is not supported", part)
 	}
@@ -163,7 +163,7 @@ func regexpReplace(name string, args []*Expr) *Expr {
 		var out []byte
 		for _, match := range re.FindAllStringSubmatchIndex(s, count) {
 			out, done = expand(append(out, s[done:match[0]]...), a[1].Str(), s, match), match[1]
-			checkLength(int64(len(out)))
+			CheckLength(int64(len(out)))
 		}
 		return text(row.Borrow(append(out, s[done:]...)))
 	}, As(args[0], row.Text), As(args[2], row.Text))
@@ -240,7 +240,7 @@ func regexpFind(name string, args []*Expr) *Expr {
 }
 
 func flagsOf(e *Expr, known string) string {
-	flags := constantText(e, "the flags")
+	flags := ConstantText(e, "the flags")
 	if strings.Trim(flags, known) != "" {
 		fault.Unsupported("use only "+strings.Join(strings.Split(known, ""), " and "), "the flags %q are not supported", flags)
 	}

@@ -18,7 +18,8 @@ import (
 // maxText bounds the bytes of text that a function builds.
 const maxText = 16 << 20
 
-func checkLength(bytes int64) {
+// CheckLength raises a problem if text of so many bytes is more than a function may build.
+func CheckLength(bytes int64) {
 	if bytes > maxText {
 		fault.Value("the text would be longer than %d MiB", maxText>>20)
 	}
@@ -98,7 +99,7 @@ func (l library) addStrings() {
 	l.add("translate", takes(str, str, str), str, translate)
 	l.add("split_part", takes(str, str, number), str, splitPart)
 	l.add("repeat", takes(str, number), str, func(a row.Row) row.Value {
-		checkLength(int64(len(a[0].Str())) * a[1].Int())
+		CheckLength(int64(len(a[0].Str())) * a[1].Int())
 		return text(strings.Repeat(a[0].Str(), int(max(a[1].Int(), 0))))
 	})
 	l.add("ascii", takes(str), number, func(a row.Row) row.Value {
@@ -168,7 +169,7 @@ func pad(s string, width int64, fill string, left bool) row.Value {
 	if missing <= 0 || fill == "" {
 		return text(s)
 	}
-	checkLength(missing)
+	CheckLength(missing)
 	fill = strings.Repeat(fill, int(missing/length(fill))+1)
 	if fill = fill[:offset(fill, missing)]; left {
 		return text(fill + s)
@@ -181,7 +182,7 @@ func replace(a row.Row) row.Value {
 	if from == "" {
 		return a[0]
 	}
-	checkLength(int64(strings.Count(s, from)) * int64(len(to)-len(from)))
+	CheckLength(int64(strings.Count(s, from)) * int64(len(to)-len(from)))
 	return text(strings.ReplaceAll(s, from, to))
 }
 
@@ -221,7 +222,7 @@ func splitPart(a row.Row) row.Value {
 
 func encode(_ string, args []*Expr) *Expr {
 	const base64Line = 76
-	format := strings.ToLower(constantText(args[1], "encode's format"))
+	format := strings.ToLower(ConstantText(args[1], "encode's format"))
 	if format != "hex" && format != "base64" {
 		fault.Unsupported("use 'hex' or 'base64'", "the encoding %q is not supported", format)
 	}
@@ -293,7 +294,7 @@ func formatText(_ string, args []*Expr) *Expr {
 	if len(args) == 0 {
 		return nil
 	}
-	rest, args := constantText(args[0], "the format"), args[1:]
+	rest, args := ConstantText(args[0], "the format"), args[1:]
 	var parts []*Expr
 	for {
 		plain, after, more := strings.Cut(rest, "%")

@@ -89,7 +89,7 @@ var fields = map[string]field{
 }
 
 func fieldNamed(e *Expr) (string, field) {
-	name := strings.TrimSuffix(strings.ToLower(constantText(e, "the unit")), "s")
+	name := strings.TrimSuffix(strings.ToLower(ConstantText(e, "the unit")), "s")
 	f, known := fields[name]
 	if !known {
 		fault.Raise(problem.New("sql.unsupported", "the unit %q is not supported", name).

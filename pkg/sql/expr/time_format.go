@@ -13,7 +13,7 @@ import (
 
 // atTimeZone converts between an instant and the wall clock of a named zone.
 func atTimeZone(_ string, args []*Expr) *Expr {
-	name := constantText(args[0], "the time zone")
+	name := ConstantText(args[0], "the time zone")
 	if strings.EqualFold(name, "UTC") {
 		name = "UTC"
 	}
@@ -135,7 +135,7 @@ func toChar(name string, args []*Expr) *Expr {
 	if !args[0].Type.Kind.IsInstant() {
 		fault.Unsupported("cast to text, after round() for a number", "to_char of %s is not supported", typeName(args[0].Type))
 	}
-	format := constantText(args[1], "to_char's format")
+	format := ConstantText(args[1], "to_char's format")
 	writers := parseFormat(format)
 	return Map(name+" "+format, textType, moment(args[0]), func(v row.Value) row.Value {
 		if v.IsInfinite() || format == "" {

@@ -30,6 +30,15 @@ func Try(f func()) (err error) {
 	return nil
 }
 
+// TryAt is Try, and gives a problem without a place the one that at returns once f has stopped.
+func TryAt(at func() problem.Place, f func()) error {
+	err := Try(f)
+	if p := problem.As(err); p != nil && p.Place.Line == 0 {
+		return p.At(at())
+	}
+	return err
+}
+
 // Value raises a problem with the values of one row, which it must not quote.
 func Value(format string, args ...any) {
 	Raise(problem.New("sql.bad_value", format, args...).

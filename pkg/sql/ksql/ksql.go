@@ -51,11 +51,7 @@ func refuse(at problem.Place, code, fix, format string, args ...any) {
 
 // attempt runs f. A problem that it raises without a place gets the one that at then holds.
 func attempt(at *problem.Place, f func()) error {
-	err := fault.Try(f)
-	if p := problem.As(err); p != nil && p.Place.Line == 0 {
-		return p.At(*at)
-	}
-	return err
+	return fault.TryAt(func() problem.Place { return *at }, f)
 }
 
 func refuseWindow(at problem.Place, what string) {

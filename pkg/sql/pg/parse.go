@@ -7,6 +7,7 @@ package pg
 
 import (
 	"errors"
+	"slices"
 	"sort"
 	"strings"
 	"unicode/utf8"
@@ -38,11 +39,7 @@ type text struct {
 // run parses source and calls f. A problem raised without a place gets the current one.
 func run(source string, f func(t *text, s *pgq.SelectStmt)) error {
 	t := &text{source: source}
-	err := fault.Try(func() { f(t, t.parse()) })
-	if p := problem.As(err); p != nil && p.Place.Line == 0 {
-		return p.At(t.place())
-	}
-	return err
+	return fault.TryAt(t.place, func() { f(t, t.parse()) })
 }
 
 func (t *text) place() problem.Place {
@@ -154,11 +151,9 @@ func (t *text) names(offset int32, parsed []string) []ident.Name {
 // seek moves to the first of these keywords at or after the current place, if there is one.
 func (t *text) seek(keywords ...pgq.Token) {
 	for _, token := range t.tokens[t.tokenAt(t.at):] {
-		for _, k := range keywords {
-			if token.Token == k {
-				t.at = token.Start
-				return
-			}
+		if slices.Contains(keywords, token.Token) {
+			t.at = token.Start
+			return
 		}
 	}
 }

@@ -146,7 +146,7 @@ func joinItems(name string, args []*expr.Expr) *expr.Expr {
 				out = append(out, a[1].Str()...)
 			}
 			out = AppendText(out, elem, item)
-			expr.CheckLength(len(out))
+			expr.CheckLength(int64(len(out)))
 		}
 		return text(row.Borrow(out))
 	}, args[0], expr.Coalesce(append(args, Text(","))[1], Text("")))

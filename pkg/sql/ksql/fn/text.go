@@ -193,7 +193,7 @@ func (l library) addPatterns() {
 			var out []byte
 			for _, match := range re.FindAllStringSubmatchIndex(s, -1) {
 				out, done = re.ExpandString(append(out, s[done:match[0]]...), a[1].Str(), s, match), match[1]
-				expr.CheckLength(len(out))
+				expr.CheckLength(int64(len(out)))
 			}
 			return text(row.Borrow(append(out, s[done:]...)))
 		}, args[0], expr.Map("TEMPLATE", String, args[2], template))
