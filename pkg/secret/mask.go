@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	stars = "*****"
+	// Stars stand for a password in what is stored or shown.
+	Stars = "*****"
 	// Hiding a shorter password in a message would garble it, and so spell the password out.
 	shortestScrubbed = 4
 )
@@ -65,7 +66,7 @@ func mask(url string) string {
 	done := 0
 	for _, s := range passwords(url) {
 		if s.start > done {
-			shown.WriteString(url[done:s.start] + stars)
+			shown.WriteString(url[done:s.start] + Stars)
 		}
 		done = max(done, s.end)
 	}
@@ -89,7 +90,7 @@ func Scrub(text, openedURL string) string {
 	text = strings.ReplaceAll(text, openedURL, mask(openedURL))
 	for _, s := range passwords(openedURL) {
 		if password := openedURL[s.start:s.end]; len(password) >= shortestScrubbed {
-			text = strings.NewReplacer(":"+password+"@", ":"+stars+"@", "="+password, "="+stars).Replace(text)
+			text = strings.NewReplacer(":"+password+"@", ":"+Stars+"@", "="+password, "="+Stars).Replace(text)
 		}
 	}
 	return text

@@ -1,5 +1,5 @@
 // Control stores pipeline definitions, coordinates the stages, and serves the console
-// and the Schema Registry and Kafka Connect APIs. Data flows on while it is down.
+// and the Schema Registry, REST Proxy and Kafka Connect APIs. Data flows on while it is down.
 package main
 
 import (

@@ -24,7 +24,7 @@ const hostAndPort = `(?:[\w.-]+|\[[\w:.]+\]|\$\{BRAID_SECRET_\w+\})(?::\d{1,5})?
 
 var validHost = regexp.MustCompile(`^` + hostAndPort + `(?:,` + hostAndPort + `)*$`)
 
-// escaped keeps a reference to a secret, which the service that connects fills in, and Stars.
+// escaped keeps a reference to a secret, which the service that connects fills in, and the stars of a stored password.
 func escaped(s string) string {
 	if reference.MatchString(s) {
 		return s

@@ -13,9 +13,6 @@ import (
 	"braid/pkg/secret"
 )
 
-// Stars stand for a password in a configuration that is stored or shown.
-const Stars = "*****"
-
 // Config is the settings of a connector, or of a worker.
 type Config map[string]string
 
@@ -118,14 +115,14 @@ var (
 	secretParameter = regexp.MustCompile(`(?i)([?&][^&=]*(?:` + secretWords + `)[^&=]*=)([^&]*)`)
 )
 
-// Masked returns the settings with Stars for each password.
+// Masked returns the settings with stars for each password.
 func (c Config) Masked() Config {
 	masked := make(Config, len(c))
 	for name, value := range c {
 		switch trimmed := strings.TrimSpace(value); {
 		case trimmed == "" || reference.MatchString(trimmed) || ofData.MatchString(name):
 		case secretName.MatchString(name):
-			value = Stars
+			value = secret.Stars
 		case strings.HasPrefix(trimmed, "jdbc:sqlserver://"):
 			value = maskOptions(value, secretProperty, ";")
 		case strings.HasPrefix(trimmed, "jdbc:"):
@@ -146,6 +143,6 @@ func maskOptions(url string, option *regexp.Regexp, start string) string {
 		if reference.MatchString(m[2]) {
 			return found
 		}
-		return m[1] + Stars
+		return m[1] + secret.Stars
 	})
 }

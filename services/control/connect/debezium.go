@@ -35,11 +35,9 @@ var debeziumRules = []rule{
 	{names: "*.truststore *.keystore *.trustStore", fix: "give the certificates as PEM files: database.ssl-ca for MySQL, database.serverCertificate for SQL Server"},
 }
 
-var validPrefix = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,128}$`)
-
 // debezium reads what the three connectors share. outer is their word for what holds tables.
 func (t *translator) debezium(outer string) (naming sourceNaming, formats yaml.MapSlice, tables []yaml.MapSlice) {
-	if naming.prefix = t.required("topic.prefix", "database.server.name"); naming.prefix != "" && !validPrefix.MatchString(naming.prefix) {
+	if naming.prefix = t.required("topic.prefix", "database.server.name"); naming.prefix != "" && !pipefile.IsPrefix(naming.prefix) {
 		t.report("topic.prefix", "topic.prefix cannot start a topic's name", "start with a letter or digit, and use up to 129 of A-Z, a-z, 0-9, dots, _ and -")
 	}
 	if t.choice("snapshot.mode", "initial", "when_needed", "always") == "always" {

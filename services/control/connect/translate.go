@@ -143,23 +143,20 @@ var frameworkRules = []rule{
 }
 
 func (t *translator) readPartitions() {
-	const name, most = "topic.creation.default.partitions", 256
+	const name = "topic.creation.default.partitions"
 	if value := t.get(name); value != "" && value != "-1" {
 		var err error
-		if t.Partitions, err = strconv.Atoi(value); err != nil || t.Partitions < 1 || t.Partitions > most {
-			t.report(name, name+" is not a number from 1 to 256", "correct it")
+		if t.Partitions, err = strconv.Atoi(value); err != nil || t.Partitions < 1 || t.Partitions > pipefile.MaxPartitions {
+			t.report(name, fmt.Sprintf("%s is not a number from 1 to %d", name, pipefile.MaxPartitions), "correct it")
 		}
 	}
 }
 
-var (
-	validName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
-	notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
-)
+var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
 
 // PipelineName returns a name itself if a pipeline may have it, and otherwise one like it that no other name gives.
 func PipelineName(name string) string {
-	if validName.MatchString(name) {
+	if pipefile.IsName(name) {
 		return name
 	}
 	return hashedName(name)
@@ -168,7 +165,7 @@ func PipelineName(name string) string {
 func hashedName(name string) string {
 	sum := sha256.Sum256([]byte(name))
 	mended := notInName.ReplaceAllString(name, "_")
-	if !validName.MatchString(mended[:min(1, len(mended))]) {
+	if !pipefile.IsName(mended[:min(1, len(mended))]) {
 		mended = "c" + mended
 	}
 	return fmt.Sprintf("%.55s-%x", mended, sum[:4])

@@ -87,7 +87,7 @@ func (s *server) put(r *http.Request, name string, config connect.Config, change
 	if len(problems) > 0 {
 		return nil, problems
 	}
-	change.File, change.Vet, change.AllowDestructive = file, translation.Vet, flag(r, "allowDestructive")
+	change.File, change.Vet, change.AllowDestructive = file, translation.Vet, jsonhttp.Flag(r, "allowDestructive")
 	created, changes, err := s.c.PutConnector(r.Context(), change)
 	if errors.Is(err, coordinator.ErrConnectorExists) {
 		return nil, exists
@@ -148,7 +148,7 @@ func (s *server) translate(config connect.Config, was *connector) (*connect.Tran
 	}
 	// Stars stand for the stored password, which goes only to the address that it was given for.
 	for _, c := range connections(file) {
-		if len(c.Sealed) > 0 || !strings.Contains(c.URL, connect.Stars) {
+		if len(c.Sealed) > 0 || !strings.Contains(c.URL, secret.Stars) {
 			continue
 		}
 		i := slices.IndexFunc(before, func(old *secret.Connection) bool { return old.URL == c.URL })
@@ -220,7 +220,7 @@ func (s *server) validate(r *http.Request) (any, error) {
 			value = shown
 		}
 		kind := "STRING"
-		if masked[name] == connect.Stars {
+		if masked[name] == secret.Stars {
 			kind = "PASSWORD"
 		}
 		configs = append(configs, map[string]any{

@@ -157,7 +157,3 @@ func decode(r *http.Request, body any) error {
 	}
 	return err
 }
-
-func flag(r *http.Request, name string) bool {
-	return strings.EqualFold(r.URL.Query().Get(name), "true")
-}

@@ -7,6 +7,7 @@ import (
 	"braid/pkg/api"
 	"braid/pkg/problem"
 	"braid/services/control/connect"
+	"braid/services/control/coordinator"
 	"braid/services/control/jsonhttp"
 	"braid/services/control/transition"
 )
@@ -73,11 +74,11 @@ func (k *connector) status(r *http.Request, all *api.GetStatusResponse) status {
 			problems = append(problems, found.Err())
 		}
 		switch task.Trace = lines(problems); p.State {
-		case paused:
+		case coordinator.Paused:
 			s.Connector.State, task.State = paused, paused
-		case failed:
+		case coordinator.Failed:
 			task.State = failed
-		case "STALLED":
+		case coordinator.Stalled:
 			task.State = unassigned
 		}
 	}
@@ -177,13 +178,13 @@ func (s *server) remove(r *http.Request, k *connector) (any, error) {
 }
 
 func (s *server) restart(r *http.Request, k *connector) (any, error) {
-	if flag(r, "onlyFailed") {
+	if jsonhttp.Flag(r, "onlyFailed") {
 		now, err := s.statusOf(r, k)
 		if err != nil || !slices.ContainsFunc(now.Tasks, func(t taskState) bool { return t.State == failed }) {
 			return jsonhttp.Typed{Status: http.StatusAccepted, Body: now}, err
 		}
 	}
-	if err := s.c.RestartConnector(r.Context(), k.pipeline()); err != nil || !flag(r, "onlyFailed") && !flag(r, "includeTasks") {
+	if err := s.c.RestartConnector(r.Context(), k.pipeline()); err != nil || !jsonhttp.Flag(r, "onlyFailed") && !jsonhttp.Flag(r, "includeTasks") {
 		return jsonhttp.Typed{Status: http.StatusNoContent}, err
 	}
 	now, err := s.statusOf(r, k)

@@ -1,5 +1,5 @@
 // Package coordinator serves ControlService, and does the work that no command
-// waits for: snapshots, schema changes and clean-ups.
+// waits for: schema changes, connectors' new tables and clean-ups.
 //
 // Invariant: it keeps nothing that matters in memory. Each decision is stored,
 // with the clean-up that it calls for, before anything is done about it, and
@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
 	"braid/pkg/api"
@@ -153,16 +154,15 @@ func askService[T any](ctx context.Context, c *Coordinator, service string, call
 
 // atOnce calls f for each number below n, but with few enough at a time to spare a database's connections.
 func atOnce(n int, f func(int)) {
-	var calls sync.WaitGroup
-	turns := make(chan struct{}, databaseCalls)
+	var calls errgroup.Group
+	calls.SetLimit(databaseCalls)
 	for i := range n {
-		turns <- struct{}{}
-		calls.Go(func() {
-			defer func() { <-turns }()
+		calls.Go(func() error {
 			f(i)
+			return nil
 		})
 	}
-	calls.Wait()
+	_ = calls.Wait() // none fails
 }
 
 // about returns err's problems, each saying what it concerns.

@@ -21,6 +21,13 @@ import (
 // lettersShown is how many parked records status and wait spell out.
 const lettersShown = 5
 
+const codeDeadLetters = "pipeline.dead_letters"
+
+// OnlyParked reports whether a wait failed for dead letters alone: everything else has arrived.
+func OnlyParked(err error) bool {
+	return slices.ContainsFunc(problem.All(err, ""), func(p *problem.Error) bool { return p.Code == codeDeadLetters })
+}
+
 // listing is the letters of a topic up to an offset.
 type listing struct {
 	topicID string
@@ -57,7 +64,7 @@ func parked(pipeline string, letters []*deadletter.Letter) (problems problem.Lis
 		problems = append(problems, about(fmt.Sprintf("%s parked key %s of %s", l.Unit, l.Key, l.Topic), l.Problem)...)
 	}
 	if len(letters) > 0 {
-		problems = append(problems, problem.New("pipeline.dead_letters", "dead letters in pipeline %s: %d", pipeline, len(letters)).
+		problems = append(problems, problem.New(codeDeadLetters, "dead letters in pipeline %s: %d", pipeline, len(letters)).
 			WithFix("mend the rows or the cause; `braid deadletters %s` lists, retries and discards them", pipeline))
 	}
 	return problems

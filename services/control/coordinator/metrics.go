@@ -14,7 +14,7 @@ var (
 	kafkaReachable = &telemetry.Metric{Name: "braid_kafka_reachable", Help: "1 if control can read from Kafka."}
 )
 
-var pipelineStates = []string{starting, snapshotting, running, degraded, stalled, failed, paused, deleting}
+var pipelineStates = []string{Starting, Snapshotting, Running, Degraded, Stalled, Failed, Paused, Deleting}
 
 // Observe adds to the service's metrics what no stage can say of itself, such as that it is not running.
 func (c *Coordinator) Observe() {

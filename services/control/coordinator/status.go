@@ -21,21 +21,21 @@ const kafkaUnreachable = "kafka.unreachable"
 
 // The states of units and pipelines.
 const (
-	starting     = "STARTING"
-	loading      = "LOADING"
-	snapshotting = "SNAPSHOTTING"
-	running      = "RUNNING"
-	retrying     = "RETRYING"
-	degraded     = "DEGRADED"
-	broken       = "BROKEN"
-	stalled      = "STALLED"
-	failed       = "FAILED"
-	paused       = "PAUSED"
-	deleting     = "DELETING"
+	Starting     = "STARTING"
+	Loading      = "LOADING"
+	Snapshotting = "SNAPSHOTTING"
+	Running      = "RUNNING"
+	Retrying     = "RETRYING"
+	Degraded     = "DEGRADED"
+	Broken       = "BROKEN"
+	Stalled      = "STALLED"
+	Failed       = "FAILED"
+	Paused       = "PAUSED"
+	Deleting     = "DELETING"
 )
 
 // unitStates go from best to worst. A unit is in the worst state of its shares.
-var unitStates = []string{running, loading, starting, retrying, failed}
+var unitStates = []string{Running, Loading, Starting, Retrying, Failed}
 
 // GetStatus implements ControlService.
 func (c *Coordinator) GetStatus(ctx context.Context, request *api.GetStatusRequest) (*api.GetStatusResponse, error) {
@@ -94,7 +94,7 @@ func (c *Coordinator) status(ctx context.Context, d *catalog.Definition, answers
 				problems = append(problems, about(u.Name, cause)...)
 			}
 			copying := slices.ContainsFunc(summary.Tables, func(t *api.TableStatus) bool { return t.Snapshot != api.SnapshotState_SNAPSHOT_STATE_DONE })
-			states[summary.State], states[loading] = true, states[loading] || copying || summary.State == loading
+			states[summary.State], states[Loading] = true, states[Loading] || copying || summary.State == Loading
 			status.Units = append(status.Units, summary)
 			status.DeadLetters += summary.DeadLetters
 		}
@@ -108,27 +108,27 @@ func (c *Coordinator) status(ctx context.Context, d *catalog.Definition, answers
 	}
 	switch {
 	case record.Wanted == spec.Deleting:
-		status.State = deleting
+		status.State = Deleting
 	case record.Wanted == spec.Paused:
-		status.State = paused
-	case states[failed]:
-		status.State = failed
-	case states[stalled]:
-		status.State = stalled
+		status.State = Paused
+	case states[Failed]:
+		status.State = Failed
+	case states[Stalled]:
+		status.State = Stalled
 	case len(d.Units()) == 0 && len(record.Pending) > 0:
-		if status.State = starting; !resolve.Awaited(record.Pending[0]) {
-			status.State = failed
+		if status.State = Starting; !resolve.Awaited(record.Pending[0]) {
+			status.State = Failed
 		}
 	case lasting || status.DeadLetters > 0:
-		status.State = degraded
-	case states[starting] || d.State != spec.Running:
-		status.State = starting
-	case states[retrying]:
-		status.State = degraded
-	case states[loading]:
-		status.State = snapshotting
+		status.State = Degraded
+	case states[Starting] || d.State != spec.Running:
+		status.State = Starting
+	case states[Retrying]:
+		status.State = Degraded
+	case states[Loading]:
+		status.State = Snapshotting
 	default:
-		status.State = running
+		status.State = Running
 	}
 	status.Problems = api.NewProblems(problems)
 	return status, nil

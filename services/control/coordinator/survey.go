@@ -99,15 +99,15 @@ func held(shares []*api.UnitStatus) int {
 
 // summarize sums up a unit, and returns what holds it up, if that is a fault.
 func (s *survey) summarize(pipeline string, u spec.Unit) (summary *api.UnitSummary, cause *problem.Error) {
-	summary = &api.UnitSummary{Unit: u.Name, State: running}
+	summary = &api.UnitSummary{Unit: u.Name, State: Running}
 	id := unitID{pipeline, u.Name}
 	want, runs := s.partitions[id]
 	if !runs {
-		summary.State = broken
+		summary.State = Broken
 		return summary, nil
 	}
 	if !s.live[u.Service] {
-		summary.State = stalled
+		summary.State = Stalled
 		return summary, fleet.Absent(u.Service)
 	}
 	found := s.shares[id]
@@ -129,7 +129,7 @@ func (s *survey) summarize(pipeline string, u spec.Unit) (summary *api.UnitSumma
 		summary.Notices = append(summary.Notices, s.Notices...)
 	}
 	if n := held(found); n < want && cause == nil {
-		summary.State, summary.Detail = starting, fmt.Sprintf("%d of %d partitions wait for a live replica to take them up", want-n, want)
+		summary.State, summary.Detail = Starting, fmt.Sprintf("%d of %d partitions wait for a live replica to take them up", want-n, want)
 	}
 	return summary, cause
 }

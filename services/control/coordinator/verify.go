@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 
 	"braid/pkg/api"
 	"braid/pkg/deadletter"
@@ -64,7 +63,7 @@ func (c *Coordinator) settled(ctx context.Context, request *api.VerifyRequest) (
 			return nil, err
 		}
 		err = c.wait(ctx, request.Name, request.Timeout.AsDuration())
-		if err != nil && !slices.ContainsFunc(problem.All(err, ""), func(p *problem.Error) bool { return p.Code == "pipeline.dead_letters" }) {
+		if err != nil && !OnlyParked(err) {
 			return nil, err
 		}
 		if c.Catalog.Pipeline(request.Name) == d {

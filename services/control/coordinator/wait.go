@@ -219,7 +219,7 @@ func (f *flush) timedOut(ctx context.Context, name string, timeout time.Duration
 	why := progress(summary)
 	if cause != nil {
 		why, p.Fix = cause.What, cmp.Or(cause.Fix, p.Fix)
-	} else if u.refusal != nil && summary.State == starting {
+	} else if u.refusal != nil && summary.State == Starting {
 		why += ": " + u.refusal.Error()
 	}
 	p.What = fmt.Sprintf("gave up after %s, waiting for %s: %s", timeout, u.Name, why)

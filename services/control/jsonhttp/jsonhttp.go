@@ -129,6 +129,11 @@ func MediaType(header string) string {
 	return strings.ToLower(strings.TrimSpace(kind))
 }
 
+// Flag reports whether a request's query sets a parameter to true.
+func Flag(r *http.Request, name string) bool {
+	return strings.EqualFold(r.URL.Query().Get(name), "true")
+}
+
 // Body reads a request's body.
 func Body(r *http.Request) ([]byte, error) {
 	text, err := io.ReadAll(r.Body)

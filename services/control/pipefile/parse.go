@@ -74,7 +74,7 @@ func (r *reader) pipeline(f *File, root *node) {
 		if n, err := strconv.Atoi(t.Value); err == nil && n >= 1 && n <= MaxPartitions {
 			f.Partitions, f.PartitionsAt = n, t.Place
 		} else {
-			r.report(t.Place, "file.value", "partitions cannot be "+t.Quoted(), fmt.Sprintf("use a whole number from 1 to %d", MaxPartitions))
+			s.refuse("partitions", t, fmt.Sprintf("use a whole number from 1 to %d", MaxPartitions))
 		}
 	}
 	f.StopOnError = s.choice("on_error") == "stop"

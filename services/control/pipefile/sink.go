@@ -94,7 +94,7 @@ func (s *settings) folder(key string) string {
 	unfit := func(name string) bool { return name == "" || name[0] == '.' || len(name) > longestName }
 	if len(folder) > longestPath || slices.ContainsFunc(strings.Split(folder, "/"), unfit) ||
 		strings.ContainsFunc(folder, unicode.IsControl) || strings.Contains(folder, `\`) || strings.Contains(t.Value, "://") {
-		s.report(t.Place, "file.value", fmt.Sprintf("%s cannot be %s", key, t.Quoted()),
+		s.refuse(key, t,
 			fmt.Sprintf("name a folder inside the file sink's BRAID_FILE_ROOT, as in logs/app: no leading /, no \\, and no name that starts with a dot or has over %d bytes", longestName))
 		return ""
 	}
@@ -117,7 +117,7 @@ func (s *settings) size(key string, otherwise int64) int64 {
 			return int64(n)
 		}
 	}
-	s.report(t.Place, "file.value", fmt.Sprintf("%s cannot be %s", key, t.Quoted()), "use a size from 1KB to 64GB, such as 128MB")
+	s.refuse(key, t, "use a size from 1KB to 64GB, such as 128MB")
 	return otherwise
 }
 
@@ -128,7 +128,7 @@ func (s *settings) seconds(key string, otherwise time.Duration) int64 {
 		if err == nil && d >= time.Second && d <= most && d%time.Second == 0 {
 			return int64(d / time.Second)
 		}
-		s.report(t.Place, "file.value", fmt.Sprintf("%s cannot be %s", key, t.Quoted()), "use whole seconds from 1s to 168h, such as 30s, 5m or 1h30m")
+		s.refuse(key, t, "use whole seconds from 1s to 168h, such as 30s, 5m or 1h30m")
 	}
 	return int64(otherwise / time.Second)
 }

@@ -10,6 +10,9 @@ import (
 
 var validPrefix = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,128}$`)
 
+// IsPrefix reports whether text can be a source's topic_prefix.
+func IsPrefix(text string) bool { return validPrefix.MatchString(text) }
+
 // Source is a database, or topics that others write.
 type Source struct {
 	Name        Text              `json:"name"`
@@ -60,7 +63,7 @@ func (r *reader) source(e entry) Source {
 		source.Connection, usable = s.connection()
 		source.Unusable = !usable
 	}
-	if prefix := s.text("topic_prefix"); validPrefix.MatchString(prefix.Value) {
+	if prefix := s.text("topic_prefix"); IsPrefix(prefix.Value) {
 		source.TopicPrefix = prefix.Value
 	} else if prefix.Value != "" {
 		r.report(prefix.Place, "file.name", prefix.Quoted()+" cannot start a topic's name", "start with a letter or digit, and use up to 129 of A-Z, a-z, 0-9, dots, _ and -")

@@ -93,6 +93,11 @@ func (r *reader) scalar(n *node, what, example string) Text {
 	return n.Text
 }
 
+// refuse reports a value that a setting cannot have.
+func (s *settings) refuse(key string, value Text, fix string) {
+	s.report(value.Place, "file.value", key+" cannot be "+value.Quoted(), fix)
+}
+
 func (s *settings) need(key string) {
 	if s.values[key] == nil && !slices.Contains(s.guessed, key) {
 		s.report(s.at, "file.missing", s.owner+" needs "+strconv.Quote(key), "add "+key+": "+s.known.find(key).example)
@@ -110,7 +115,7 @@ func (s *settings) oneOf(key string, choices []string) string {
 	if value == "" || slices.Contains(choices, value) {
 		return value
 	}
-	s.report(t.Place, "file.value", fmt.Sprintf("%s cannot be %s", key, t.Quoted()), "use one of "+strings.Join(choices, ", "))
+	s.refuse(key, t, "use one of "+strings.Join(choices, ", "))
 	return ""
 }
 
@@ -157,9 +162,12 @@ func (s *settings) connection() (secret.Connection, bool) {
 	return c, c.URL != ""
 }
 
+// IsName reports whether text can name a pipeline, source, view or sink.
+func IsName(text string) bool { return validName.MatchString(text) && len(text) <= maxName }
+
 // CheckName says why a name cannot be that of a pipeline, source, view or sink, or returns nil.
 func CheckName(what string, name Text) *problem.Error {
-	if validName.MatchString(name.Value) && len(name.Value) <= maxName {
+	if IsName(name.Value) {
 		return nil
 	}
 	return problem.New("file.name", "%s cannot name a %s, as it becomes part of a topic's name", name.Quoted(), what).

@@ -123,7 +123,7 @@ func (r request) decode(body any) error {
 // subject is registry.Global on a path that names none.
 func (r request) subject() string { return r.PathValue("subject") }
 
-func (r request) flag(name string) bool { return strings.EqualFold(r.URL.Query().Get(name), "true") }
+func (r request) flag(name string) bool { return jsonhttp.Flag(r.Request, name) }
 
 func (r request) version() (int, error) {
 	text := r.PathValue("version")

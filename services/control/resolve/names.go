@@ -106,6 +106,11 @@ func FindTable(name string, tables [][]string) (int, error) {
 // Collision returns the same text for two topics that Kafka does not allow together.
 func Collision(topic string) string { return strings.ReplaceAll(topic, ".", "_") }
 
+// prefixOf returns what starts the names of a source's topics.
+func (s *resolution) prefixOf(src *source) string {
+	return cmp.Or(src.TopicPrefix, s.Pipeline.Name+"."+src.Name.Value)
+}
+
 // nameTopics gives each of a database's tables a topic of its own. A table
 // keeps the name that it has; a newcomer whose name is taken gets a suffix.
 func (s *resolution) nameTopics(src *source, prefix string) {

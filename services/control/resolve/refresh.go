@@ -13,8 +13,8 @@ import (
 
 // Refresh brings a stored pipeline up to date with its databases. It never
 // adds or removes a table, view or sink, and never changes a key: a table that
-// cannot go on is Stopped, and a view
-// that cannot is Broken. A database that does not answer stays as it was.
+// cannot go on is Stopped, and a view that cannot is Broken. A database that
+// does not answer stays as it was.
 func (r Resolver) Refresh(ctx context.Context, file *pipefile.File, stored Resolved) Result {
 	s := r.begin(file, stored)
 	s.refreshing, s.Pipeline.Sinks = true, stored.Pipeline.Sinks

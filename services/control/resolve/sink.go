@@ -74,7 +74,7 @@ func (s *resolution) topicName(name []string, owner candidate) string {
 	case owner.source.Kind == spec.Kafka:
 		return name[1]
 	}
-	return owner.source.TopicOf(cmp.Or(owner.source.TopicPrefix, s.Pipeline.Name+"."+name[0]), name[1], name[2])
+	return owner.source.TopicOf(s.prefixOf(owner.source), name[1], name[2])
 }
 
 // foreignFeed takes a sink's from as a topic that the file does not mention, and returns unknown if there is none.

@@ -1,7 +1,6 @@
 package resolve
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -159,7 +158,7 @@ func (s *resolution) shapeTables(ctx context.Context, src *source) {
 	if s.report(src.Name.Place, src.err); !src.usable() {
 		return
 	}
-	prefix := cmp.Or(src.TopicPrefix, s.Pipeline.Name+"."+src.Name.Value)
+	prefix := s.prefixOf(src)
 	if src.Kind != spec.Kafka {
 		s.nameTopics(src, prefix)
 	}

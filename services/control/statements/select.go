@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -22,6 +21,7 @@ import (
 	"braid/pkg/spec"
 	"braid/pkg/sql/ksql"
 	"braid/pkg/stage"
+	"braid/services/control/coordinator"
 	"braid/services/control/pipefile"
 )
 
@@ -146,8 +146,8 @@ func (s *session) pull(ctx context.Context, name string, topic spec.Topic, resul
 	end := func() (bus.Offsets, error) {
 		select {
 		case err := <-flushed:
-			if problems := problem.All(err, ""); slices.ContainsFunc(problems, func(p *problem.Error) bool { return p.Code == "pipeline.dead_letters" }) {
-				s.noteParked(problems)
+			if coordinator.OnlyParked(err) {
+				s.noteParked(problem.All(err, ""))
 			} else if err != nil {
 				return nil, err
 			}
@@ -196,10 +196,10 @@ func (s *session) watch(ctx context.Context, name string) error {
 		for _, p := range status.Problems {
 			problems = append(problems, p.Err())
 		}
-		if status.State != "STALLED" {
+		if status.State != coordinator.Stalled {
 			alive = time.Now()
 		}
-		if status.State == "FAILED" || time.Since(alive) > stalledPatience {
+		if status.State == coordinator.Failed || time.Since(alive) > stalledPatience {
 			return cmp.Or(problems.Err(), errEnded(name))
 		}
 		s.noteParked(problems)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"braid/pkg/api"
+	"braid/pkg/row"
 	"braid/pkg/spec"
 	"braid/services/control/resolve"
 )
@@ -200,11 +201,7 @@ func (c *comparison) table(source string, was, now *spec.Table) {
 }
 
 func columns(t *spec.Table) string {
-	names := make([]string, len(t.Topic.Schema.Columns))
-	for i, c := range t.Topic.Schema.Columns {
-		names[i] = c.Name
-	}
-	return "columns " + strings.Join(names, ", ")
+	return "columns " + strings.Join(row.Names(t.Topic.Schema.Columns), ", ")
 }
 
 // remake reports whether a topic's records cannot stay beside the new ones, and then has it made again.
