@@ -266,7 +266,7 @@ func (m *protoMessage) compare(other *protoMessage) error {
 		}
 		switch g := other.members[i]; {
 		case f.wire() != g.wire() || (f.message == nil) != (g.message == nil) || f.repeated != g.repeated && f.wire() != protowire.BytesType,
-			f.message == nil && (f.scalar.zigzag != g.scalar.zigzag || f.typ.Kind.IsFloat() != (g.typ.Kind.IsFloat())):
+			f.message == nil && (f.scalar.zigzag != g.scalar.zigzag || f.typ.Kind.IsFloat() != g.typ.Kind.IsFloat()):
 			return fmt.Errorf("field %d, %s, has another type", f.number, f.name)
 		case f.message != nil:
 			if err := f.message.compare(g.message); err != nil {

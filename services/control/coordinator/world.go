@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 
 	"braid/pkg/api"
+	"braid/pkg/bus"
 	"braid/pkg/format"
 	"braid/pkg/spec"
 )
@@ -43,4 +44,38 @@ func asJSON(plainData any) string {
 		panic(err)
 	}
 	return string(text)
+}
+
+// peek implements resolve.Resolver's Peek.
+func (c *Coordinator) peek(ctx context.Context, topic string, learn func(key, value []byte) bool) error {
+	const latest, furthest = 100, 10_000
+	found, err := c.Cluster.Describe(ctx, topic)
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	partitions := bus.Start(topic, found[topic].All()...).Partitions()
+	ends, err := c.Cluster.Ends(ctx, partitions...)
+	if err != nil {
+		return err
+	}
+	starts, err := c.Cluster.Starts(ctx, partitions...)
+	learnt := false
+	for back := int64(latest); err == nil && !learnt && back <= furthest; back *= latest {
+		from := bus.Offsets{}
+		for p, end := range ends {
+			if end > starts[p] {
+				from[p] = max(starts[p], end-back)
+			}
+		}
+		if len(from) == 0 {
+			break
+		}
+		_, err = c.Cluster.ReadToEnd(ctx, from, func(records []bus.Record) error {
+			for _, r := range records {
+				learnt = learn(r.Key, r.Value)
+			}
+			return nil
+		})
+	}
+	return err
 }

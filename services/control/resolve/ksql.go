@@ -34,18 +34,6 @@ func TopicOf(c *ksql.Create) (name string, given bool) {
 	return c.Name.Text, false
 }
 
-// CheckTopicName refuses a name that Kafka does not allow, or that is kept for the internal topics under a prefix.
-func CheckTopicName(prefix, name string) *problem.Error {
-	switch {
-	case !format.IsTopicName(name):
-		return problem.New("topic.name", "%q cannot name a topic", name).
-			WithFix("give the topic a name of up to %d of A-Z, a-z, 0-9, dots, _ and -: in ksql, WITH (KAFKA_TOPIC='name')", format.MaxTopicName)
-	case strings.HasPrefix(name, prefix+"."):
-		return problem.New("topic.internal", "topic %s starts with %q, as only Braid's internal topics may", name, prefix+".").WithFix("use another topic")
-	}
-	return nil
-}
-
 // readScript parses a ksql view. A refresh takes the stored script, in which every column is spelt out, so that none comes or goes.
 func (s *resolution) readScript(v *view) error {
 	if s.refreshing {

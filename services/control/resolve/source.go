@@ -3,7 +3,6 @@ package resolve
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -307,11 +306,4 @@ func gained(was, now spec.Topic) bool {
 	return slices.ContainsFunc(now.Schema.Columns, func(c row.Column) bool {
 		return !slices.ContainsFunc(was.Schema.Columns, func(old row.Column) bool { return sameNameAndType(old, c) })
 	})
-}
-
-func keyChanged(what string, was, now spec.Topic) *problem.Error {
-	return &problem.Error{
-		Code: "pipeline.key_changed", What: fmt.Sprintf("the key of %s has changed from %s to %s", what, KeyText(was), KeyText(now)),
-		Fix: "change it back, or apply the pipeline file with --allow-destructive to copy everything again under the new key",
-	}
 }

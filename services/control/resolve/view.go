@@ -1,7 +1,6 @@
 package resolve
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -216,25 +215,6 @@ func (s *resolution) plan(v *view) {
 	}
 	v.planned = spec.View{Name: v.Name.Value, SQL: v.SQL.Value}
 	s.refuse(v, setFormats(s.addStages(v, p), v.Formats, false))
-}
-
-// topicOf returns the name of a view's topic.
-func (s *resolution) topicOf(v *view) string {
-	if v.script != nil {
-		return cmp.Or(v.Topic.Value, v.script.topic)
-	}
-	return cmp.Or(v.Topic.Value, s.Pipeline.Name+"."+v.Name.Value)
-}
-
-// checkTopicName refuses a name that was chosen for a view's topic and cannot be one.
-func (s *resolution) checkTopicName(v *view) error {
-	if v.Topic.Value == "" && v.script == nil || s.file.Statement().Transient() {
-		return nil
-	}
-	if p := CheckTopicName(s.Prefix, s.topicOf(v)); p != nil {
-		return p
-	}
-	return nil
 }
 
 // addStages gives a planned view the stages of its plan, and returns the last one's topic, which has yet to get its formats.
