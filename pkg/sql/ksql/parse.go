@@ -190,7 +190,7 @@ var ruleNames = map[string]string{
 	"Relation": "the name of a stream or table", "InsertStatement": "the name of a stream or table", "DescribeStatement": "the name of a stream or table",
 	"DataType": "a type", "Property": "a setting, as in KAFKA_TOPIC='orders'", "Query": "SELECT", "When": "WHEN", "CaseOf": "WHEN",
 	"CreateStatement": "STREAM or TABLE", "DropStatement": "STREAM or TABLE", "PrintStatement": "a topic's name",
-	"ShowStatement": "STREAMS, TABLES, TOPICS, QUERIES, PROPERTIES or FUNCTIONS", "<string": "'quoted text'", "<number": "a number",
+	"ShowStatement": "STREAMS, TABLES, TOPICS, QUERIES, CONNECTORS, PROPERTIES or FUNCTIONS", "<string": "'quoted text'", "<number": "a number",
 }
 
 // expected says what the parser wanted, or nothing if that has no good name.

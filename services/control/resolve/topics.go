@@ -64,7 +64,7 @@ func (s *resolution) refuseMerges(src *source, prefix string) {
 		name := src.TopicOf(prefix, t.Schema, t.Name)
 		if other := writers[name]; other != nil {
 			s.report(t.at, problem.New("file.topic", "%s and %s would share the topic %s", other.title(), t.title(), name).
-				WithFix("give each a topic of its own, and merge them in a view with UNION ALL"))
+				WithFix("change the source's topic or routes, so that each has a topic of its own"))
 		} else if strings.Trim(name, ".") == "" {
 			s.report(t.at, problem.New("file.topic", "the topic of %s would be named %q", t.title(), name).WithFix("change the source's topic or routes"))
 		}
