@@ -195,7 +195,10 @@ func connectCalls(u connectUser) {
 	u.wait(u.name)
 
 	// Deleting keeps the topics and frees the slot. A connector of the same name makes up for what it missed.
+	listed := func() string { return sqlUser{u.T, u.d}.must("SHOW CONNECTORS;", "sql") }
+	require.Contains(u, listed(), u.name)
 	u.call(204, "DELETE", path, nil)
+	require.NotContains(u, listed(), u.name)
 	u.call(404, "GET", path, nil)
 	require.NotContains(u, u.call(200, "GET", "/connectors", nil).body, u.name)
 	require.Empty(u, db.Strings(`SELECT slot_name::text FROM pg_replication_slots WHERE database = current_database()`))

@@ -10,7 +10,7 @@ import (
 	"braid/pkg/api"
 	"braid/pkg/problem"
 	"braid/pkg/sql/ksql"
-	"braid/services/control/pipefile"
+	"braid/services/control/coordinator"
 )
 
 func (s *session) show(ctx context.Context, statement *ksql.Show) error {
@@ -61,7 +61,7 @@ func (s *session) showPipelines(ctx context.Context, queries bool) error {
 		record, statement := statementOf(d)
 		switch r := relationOf(d); {
 		case !queries:
-			if record != nil && record.File.Origin != nil && record.File.Origin.Kind == pipefile.Connector {
+			if coordinator.IsConnector(record) {
 				lines = append(lines, []string{status.Name, status.State})
 			}
 		case r != nil && r.filled():
