@@ -25,9 +25,6 @@ func (t *Translation) marshal(options ...yaml.EncodeOption) string {
 	return string(text)
 }
 
-// File returns the pipeline file that does what the connector does.
-func (t *Translation) File() string { return t.marshal(yaml.IndentSequence(true)) }
-
 // Parse returns the pipeline file as control reads it, with its passwords sealed. Its problems have no places.
 func (t *Translation) Parse(key secret.Key) (*pipefile.File, problem.List) {
 	file, problems := pipefile.Parse("", t.marshal(yaml.JSON()), key)
