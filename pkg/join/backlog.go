@@ -3,13 +3,14 @@ package join
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 
 	"braid/pkg/store"
 )
 
 const (
-	// inlineReaders is the most roots that changes to lookups and members add to their own batch. More
-	// go to the backlog, where each is rendered once however many changes reach it, and in key order.
+	// inlineReaders is the most roots that changes to lookups and members add to their own batch. If there are more, they
+	// all go to the backlog, where each is rendered once however many changes reach it, and in key order.
 	inlineReaders = 1000
 	// tracedReaders is how many of a change's roots carry its trace.
 	tracedReaders = 10
@@ -20,9 +21,9 @@ const (
 type task struct {
 	number uint64
 	prefix []byte
-	// from is where to go on, nil until the task has begun. It is not stored:
+	// next is where to go on in each shard, nil until the task has begun. It is not stored:
 	// rendering a root again writes nothing.
-	from []byte
+	next [][]byte
 }
 
 // backlog is the stored queue of tasks, which lets fresh changes pass a large rewrite.
@@ -117,23 +118,54 @@ func (b *backlog) rendered(spilled bool) {
 }
 
 // Drain moves up to n roots from the backlog into the batch. Call it at most once, just before Render.
+// It takes from all shards alike, so that a sink meets each range of keys once.
 func (e *Engine) Drain(n int) {
 	for b := &e.backlog; len(b.tasks) > 0; b.tasks = b.tasks[1:] {
 		t := &b.tasks[0]
-		if t.from == nil {
+		if t.next == nil {
 			delete(b.waiting, string(t.prefix))
-			b.young = false
+			b.young, t.next = false, e.firstOfEachShard(t.prefix)
 		}
-		for key := range e.store.Committed(t.prefix, t.from) {
-			if n--; n < 0 {
-				t.from = bytes.Clone(key)
+		for len(t.next) > 0 {
+			if n == 0 {
 				return
 			}
-			e.dirty.add(key[len(t.prefix):], "")
+			share := (n + len(t.next) - 1) / len(t.next)
+			for i, from := range t.next {
+				var taken int
+				t.next[i], taken = e.take(t.prefix, from, min(share, n))
+				n -= taken
+			}
+			t.next = slices.DeleteFunc(t.next, func(key []byte) bool { return key == nil })
 		}
 		if t.prefix[0] == markSpace {
 			e.store.DeletePrefix(t.prefix)
 		}
 		e.store.Delete(taskKey(taskSpace, t.number))
 	}
+}
+
+// firstOfEachShard returns the first key with the prefix for each shard that has any.
+func (e *Engine) firstOfEachShard(prefix []byte) (keys [][]byte) {
+	for from := prefix; from != nil; {
+		rest := e.store.Committed(prefix, from)
+		from = nil
+		for key := range rest {
+			keys, from = append(keys, bytes.Clone(key)), appendShard(bytes.Clone(prefix), shardOf(key[len(prefix):])+1)
+			break
+		}
+	}
+	return keys
+}
+
+// take adds up to n roots of one shard to the batch. next is the key after them, or nil.
+func (e *Engine) take(prefix, from []byte, n int) (next []byte, taken int) {
+	for key := range e.store.Committed(from[:len(prefix)+shardBytes], from) {
+		if taken == n {
+			return bytes.Clone(key), taken
+		}
+		e.dirty.add(key[len(prefix):], "")
+		taken++
+	}
+	return nil, taken
 }

@@ -12,8 +12,8 @@ type pending struct {
 	root string
 	// changed says that row and exists replace what is stored.
 	changed, exists bool
-	// deferred says that the root is only on its way to the backlog.
-	deferred bool
+	// indirect says that only changes to other inputs have reached the root.
+	indirect bool
 	row      []byte
 	restored []output
 	trace    string
@@ -33,16 +33,16 @@ type dirtySet struct {
 // add returns the entry of a root that the batch is to render. It is good until the next call.
 func (d *dirtySet) add(root []byte, trace string) *pending {
 	p := d.entry(root)
-	if p.deferred = false; trace != "" {
+	if p.indirect = false; trace != "" {
 		p.trace = trace
 	}
 	return p
 }
 
-// reach is add for a root that a change to another input affects. After many
-// of those, it leaves the root to the backlog, unless there is another reason to render it.
+// reach is add for a root that a change to another input affects. If there are
+// many of those, it leaves the root to the backlog, unless there is another reason to render it.
 func (d *dirtySet) reach(root []byte, trace string) *pending {
-	if d.reached++; d.reached > inlineReaders && trace == "" {
+	if d.reached++; trace == "" {
 		return d.entry(root)
 	}
 	return d.add(root, trace)
@@ -56,11 +56,14 @@ func (d *dirtySet) entry(root []byte) *pending {
 		}
 		start := len(d.arena)
 		d.arena, i = append(d.arena, root...), len(d.roots)
-		d.roots = append(d.roots, pending{root: row.Borrow(d.arena[start:]), deferred: true})
+		d.roots = append(d.roots, pending{root: row.Borrow(d.arena[start:]), indirect: true})
 		d.index[d.roots[i].root] = i
 	}
 	return &d.roots[i]
 }
+
+// defers reports whether a root is only on its way to the backlog.
+func (d *dirtySet) defers(p *pending) bool { return p.indirect && d.reached > inlineReaders }
 
 // keep returns encoded values, which last until reset.
 func (d *dirtySet) keep(r row.Row) []byte {

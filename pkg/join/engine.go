@@ -107,6 +107,8 @@ func (e *Engine) drop(shard int32) error {
 	return e.store.Commit()
 }
 
+const shardBytes = 4
+
 func appendShard(dst []byte, shard int32) []byte {
 	return binary.BigEndian.AppendUint32(dst, uint32(shard))
 }

@@ -32,7 +32,7 @@ func (e *Engine) Render(out Output) error {
 	for i, place := range e.dirty.sorted() {
 		p := &e.dirty.roots[place]
 		spilled = spilled || out == nil || i > 0 && out.Full()
-		later := spilled || p.deferred
+		later := spilled || e.dirty.defers(p)
 		if later && marks() != nil {
 			e.key = append(append(e.key[:0], marks()...), p.root...)
 			e.store.SetBlind(e.key, nil)

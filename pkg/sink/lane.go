@@ -14,20 +14,6 @@ import (
 	"braid/pkg/telemetry"
 )
 
-const (
-	// markerDelay is how long an offset that moved without records waits for some to share its transaction.
-	markerDelay = 10 * time.Millisecond
-	// busyBatch is the number of changes from which a batch shows that the input is busy.
-	busyBatch = 200
-	// lull is how long no partition must have had a record for the input to count as dry.
-	lull = 10 * time.Millisecond
-)
-
-// usualBatch suits a driver that names no size of its own.
-var usualBatch = BatchSize{Changes: 4000, Bytes: 2 << 20}
-
-func (d *Driver) batchSize() BatchSize { return cmp.Or(d.Batch, usualBatch) }
-
 // lane writes one partition.
 type lane struct {
 	*session
@@ -46,7 +32,7 @@ type lane struct {
 }
 
 func newLane(s *session, writer Writer, c Checkpoint) *lane {
-	if c.Offset == 0 {
+	if !c.begun() {
 		c.Current = time.Now()
 	}
 	if s.appends {
@@ -83,94 +69,35 @@ func (l *lane) close() {
 }
 
 func (l *lane) run(ctx context.Context) error {
-	if err := l.locked(func() error { return l.retryLetters(ctx) }); err != nil {
+	var reach int64
+	if err := l.locked(func() error {
+		reach = l.checkpoint.Reach
+		return l.retryLetters(ctx)
+	}); err != nil {
 		return err
 	}
 	close(l.retried)
 	var changes []*Change
-	var busy time.Time
+	var recent rhythm
 	for {
-		b := batch{limit: l.driver.batchSize(), changes: changes[:0]}
-		if !b.gather(ctx, l.chunks) {
+		b := batch{limit: l.batchSize(), changes: changes[:0]}
+		if !b.gather(ctx, l.chunks, reach) {
 			return nil
 		}
-		if time.Since(busy) < b.limit.Linger && len(b.changes) >= busyBatch {
-			b.linger(ctx, l.chunks, &l.backlog)
-		}
+		recent.fill(ctx, &b, l.chunks, &l.backlog)
+		began := time.Now()
 		if err := l.locked(func() error { return l.write(ctx, &b) }); err != nil {
 			return err
 		}
-		if changes = b.changes; len(changes) >= busyBatch {
-			busy = time.Now()
-		}
+		changes = b.changes
+		recent.stored(len(changes), time.Since(began))
 		clear(changes)
 		for i := range b.chunks {
 			b.chunks[i].release()
 		}
-		l.backlog.bytes.Add(-int64(b.bytes))
-		l.backlog.drained.Notify()
+		l.backlog.remove(b.bytes)
 		if b.limit.Pause > 0 && len(changes) > 0 && !b.full() && bus.Sleep(ctx, b.limit.Pause) != nil {
 			return nil
-		}
-	}
-}
-
-// batch is the chunks that go into one transaction.
-type batch struct {
-	limit   BatchSize
-	chunks  []chunk
-	changes []*Change
-	next    int64
-	bytes   int
-	// received is when the first change was read.
-	received time.Time
-}
-
-func (b *batch) full() bool { return len(b.changes) >= b.limit.Changes || b.bytes >= b.limit.Bytes }
-
-func (b *batch) add(c chunk) {
-	if len(b.changes) == 0 {
-		b.received = c.received
-	}
-	for i := range c.changes {
-		b.changes = append(b.changes, &c.changes[i])
-	}
-	b.chunks, b.next, b.bytes = append(b.chunks, c), c.next, b.bytes+c.bytes
-}
-
-// gather waits for a chunk and takes those that are ready, so a batch grows only while the target is busy.
-func (b *batch) gather(ctx context.Context, chunks <-chan chunk) bool {
-	var patience <-chan time.Time
-	for len(b.changes) == 0 || len(chunks) > 0 && !b.full() {
-		select {
-		case c := <-chunks:
-			if b.add(c); len(b.changes) == 0 && patience == nil {
-				patience = time.After(markerDelay)
-			}
-		case <-patience:
-			return true
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return true
-}
-
-// linger lets a batch grow to half its limit, for as long as the reader brings records for any partition.
-func (b *batch) linger(ctx context.Context, chunks <-chan chunk, read *backlog) {
-	look := time.NewTicker(lull)
-	defer look.Stop()
-	for began, seen := time.Now(), read.chunks.Load(); 2*len(b.changes) < b.limit.Changes && 2*b.bytes < b.limit.Bytes; {
-		select {
-		case c := <-chunks:
-			b.add(c)
-		case <-look.C:
-			before := seen
-			if seen = read.chunks.Load(); seen == before || time.Since(began) >= b.limit.Linger {
-				return
-			}
-		case <-ctx.Done():
-			return
 		}
 	}
 }
@@ -185,9 +112,7 @@ func (l *lane) write(ctx context.Context, b *batch) error {
 				"pipeline", l.owner.Pipeline, l.driver.Noun, l.target.Name(), "key", l.translator.describe(ctx, c))
 		}
 	}
-	next := l.checkpoint
-	next.Offset = b.next
-	err := l.commit(ctx, newest(b.changes), next, nil)
+	err := l.commitSpan(ctx, newest(b.changes), b)
 	if err != nil {
 		// The error itself has yet to be cleared of passwords.
 		spans.End(errors.New("the batch was not stored, and will be written again"))
@@ -200,6 +125,23 @@ func (l *lane) write(ctx context.Context, b *batch) error {
 		}
 	}
 	return err
+}
+
+// commitSpan stores sorted changes in as many transactions as their size takes. Only the last moves the offset.
+func (l *lane) commitSpan(ctx context.Context, changes []*Change, b *batch) error {
+	for left := b.parts(len(changes)); left > 0; left-- {
+		next, part := l.checkpoint, changes[:len(changes)/left]
+		if left == 1 {
+			next.Offset = b.next
+		} else {
+			next.Reach = b.next
+		}
+		if err := l.commit(ctx, part, next, nil); err != nil {
+			return err
+		}
+		changes = changes[len(part):]
+	}
+	return nil
 }
 
 // newest sorts changes by key, and keeps the last of each.

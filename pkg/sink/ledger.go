@@ -87,6 +87,8 @@ type Checkpoint struct {
 	TargetID string `json:"target_id"`
 	// Offset is that of the next record.
 	Offset int64 `json:"offset"`
+	// Reach is the end of the last span. Rows may be as new as that, so the next must not stop short of it.
+	Reach int64 `json:"reach"`
 	// Loaded says that the offset has passed a whole load of the topic.
 	Loaded bool `json:"loaded"`
 	// Current is the last time at which the partition is known to have had
@@ -99,6 +101,9 @@ type Checkpoint struct {
 	Form  string `json:"form"`
 	Since int64  `json:"since"`
 }
+
+// begun reports whether the partition may have rows in the target.
+func (c Checkpoint) begun() bool { return max(c.Offset, c.Reach) > 0 }
 
 // State is a target's bookkeeping.
 type State struct {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -17,8 +16,6 @@ import (
 )
 
 const (
-	// backlogBatches bounds what is read and not yet stored, in full batches.
-	backlogBatches = 4
 	// blockSize is the unit in which memory for encoded rows is allocated.
 	blockSize = 64 << 10
 	// mostShapes bounds the compiled encoders that a translator keeps.
@@ -37,14 +34,6 @@ const placeBytes = 1 + 4 + 8
 const pollRecords = 1000
 
 var pollLimit = bus.Limit{Records: pollRecords, Bytes: 512 << 10}
-
-// backlog counts the bytes between the reader and the target.
-type backlog struct {
-	bytes   atomic.Int64
-	drained bus.Signal
-	// chunks counts those that the lanes have been given.
-	chunks atomic.Int64
-}
 
 // chunk is one partition's part of what a poll returned.
 type chunk struct {
@@ -84,18 +73,17 @@ type polled struct {
 	received time.Time
 }
 
-// poll fetches records while the last are translated, as long as the backlog has room.
-func (s *session) poll(ctx context.Context, position bus.Offsets, polls chan<- polled) error {
+// poll fetches records while the last are translated, as long as the backlog has room, or a lane needs more to begin.
+func (s *session) poll(ctx context.Context, position, reaches bus.Offsets, polls chan<- polled) error {
 	reader, err := s.task.Cluster.NewReader(position)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	backlogBytes := int64(backlogBatches * s.driver.batchSize().Bytes)
 	// polls has no buffer, so once a send returns, the slice of the one before is free.
 	var free, sent []bus.Record
 	for ctx.Err() == nil {
-		if err := s.backlog.drained.Until(ctx, func() bool { return s.backlog.bytes.Load() < backlogBytes }); err != nil {
+		if err := s.backlog.drained.Until(ctx, func() bool { return s.backlog.hasRoom(s.batchSize()) || position.Behind(reaches) > 0 }); err != nil {
 			return err
 		}
 		records, err := reader.Poll(ctx, bus.IdleWait, pollLimit)
@@ -135,8 +123,7 @@ func (s *session) translate(ctx context.Context, position bus.Offsets, polls <-c
 				return err
 			}
 			c.next, c.received = next, p.received
-			s.backlog.bytes.Add(int64(c.bytes))
-			s.backlog.chunks.Add(1)
+			s.backlog.add(&c)
 			select {
 			case s.lanes[partition.ID].chunks <- c:
 			case <-ctx.Done():

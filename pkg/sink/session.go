@@ -87,8 +87,11 @@ func (s *session) run() error {
 			}
 		})
 	}
-	from, polls := s.offsets(), make(chan polled)
-	start(func(ctx context.Context) error { return s.poll(ctx, from, polls) })
+	from, reaches, polls := s.offsets(), bus.Offsets{}, make(chan polled)
+	for _, l := range s.lanes {
+		reaches[l.partition] = l.checkpoint.Reach
+	}
+	start(func(ctx context.Context) error { return s.poll(ctx, from, reaches, polls) })
 	start(func(ctx context.Context) error { return s.translate(ctx, from, polls) })
 	for _, l := range s.lanes {
 		start(l.run)
@@ -98,6 +101,7 @@ func (s *session) run() error {
 	start(s.finishLoad)
 	start(s.keepSettlingClashes)
 	jobs.Wait()
+	s.backlog.remove(int(s.backlog.bytes.Load()))
 	return context.Cause(s.ctx)
 }
 

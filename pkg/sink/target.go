@@ -51,6 +51,9 @@ type Driver struct {
 type BatchSize struct {
 	// A batch stops growing at either of these.
 	Changes, Bytes int
+	// Span is for a target that rewrites a whole page for each row. Up to so many batches of an upserting sink are
+	// sorted together, and then stored one by one, so that a backlog of scattered changes passes each page once.
+	Span int
 	// Pause follows a batch that was not full, for a target that suffers from many small ones.
 	Pause time.Duration
 	// Linger is the longest that a batch under half full waits for more, while the input is busy and has not run dry.

@@ -29,11 +29,13 @@ func (t *trial) race(row string, size int, start func() time.Time, out output, w
 	m := t.meter()
 	began := start()
 	wrong, judged, early := errors.New("the output has not been still for long enough to read"), began, 0.0
-	sampled, cpu, busy := time.Now(), t.ownCPU(), true
+	// A contender that waits for MongoDB is busy too.
+	working := func() float64 { return t.ownCPU() + cpuSeconds(serverPids()[stack.Mongo]) }
+	sampled, cpu, busy := time.Now(), working(), true
 	for {
 		last := out.lastWrite()
 		if since := time.Since(sampled); since > calm/2 {
-			now := t.ownCPU()
+			now := working()
 			sampled, cpu, busy = time.Now(), now, now-cpu > since.Seconds()/2
 		}
 		quiet := min(time.Since(last), time.Since(began))
@@ -140,11 +142,13 @@ func (t *trial) collection(target *harness.MongoDB) *collection {
 func (c *collection) lastWrite() time.Time {
 	time.Sleep(250 * time.Millisecond)
 	name := c.Database().Name() + "." + c.Name()
-	err := c.Database().Client().Database("local").Collection("oplog.rs").FindOne(c.t.ctx(),
-		bson.M{"ts": bson.M{"$gt": c.last.TS}, "$or": bson.A{bson.M{"ns": name}, bson.M{"o.applyOps.ns": name}}},
-		options.FindOne().SetSort(bson.M{"$natural": -1}).SetProjection(bson.M{"ts": 1, "wall": 1})).Decode(&c.last)
-	if !errors.Is(err, mongo.ErrNoDocuments) {
-		c.t.must(err)
+	// An old entry matches too, or a backward search that finds nothing new would read the whole oplog.
+	var found oplogEntry
+	c.t.must(c.Database().Client().Database("local").Collection("oplog.rs").FindOne(c.t.ctx(),
+		bson.M{"$or": bson.A{bson.M{"ts": bson.M{"$lte": c.last.TS}}, bson.M{"ns": name}, bson.M{"o.applyOps.ns": name}}},
+		options.FindOne().SetSort(bson.M{"$natural": -1}).SetProjection(bson.M{"ts": 1, "wall": 1})).Decode(&found))
+	if found.TS.After(c.last.TS) {
+		c.last = found
 	}
 	return c.last.Wall
 }

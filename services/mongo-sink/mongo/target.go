@@ -7,7 +7,6 @@ package mongo
 import (
 	"context"
 	"errors"
-	"runtime"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -16,7 +15,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
-	"golang.org/x/sync/semaphore"
 
 	"braid/pkg/mongodb"
 	"braid/pkg/row"
@@ -36,7 +34,7 @@ const (
 )
 
 // Driver is MongoDB as a kind of sink.
-var Driver = sink.Driver{Kind: spec.Mongo, Noun: "collection", Rows: "documents", Open: open}
+var Driver = sink.Driver{Kind: spec.Mongo, Noun: "collection", Rows: "documents", Open: open, Batch: sink.BatchSize{Changes: 4000, Bytes: 2 << 20, Span: 8}}
 
 // target is one collection.
 type target struct {
@@ -46,8 +44,6 @@ type target struct {
 	db, admin   *mongo.Database
 	documents   *mongo.Collection
 	checkpoints *mongo.Collection
-	// large admits the transactions of largeBatch changes.
-	large *semaphore.Weighted
 }
 
 var clients = mongodb.Clients{Insist: func(o *options.ClientOptions) {
@@ -64,7 +60,6 @@ func open(url string, s spec.Sink, _ sink.Input) (sink.Target, error) {
 	return &target{
 		sink: s, shared: shared, client: client, db: db, admin: client.Database("admin"),
 		documents: db.Collection(s.Collection), checkpoints: db.Collection(checkpointsName),
-		large: semaphore.NewWeighted(int64(max(2, runtime.NumCPU()))),
 	}, nil
 }
 

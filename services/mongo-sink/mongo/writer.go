@@ -12,12 +12,8 @@ import (
 	"braid/pkg/sink"
 )
 
-const (
-	// leastGuess is the smallest batch for which guessing whether documents are new saves more than a wrong guess costs.
-	leastGuess = 16
-	// Batches of largeBatch changes take turns. With more of them than it has cores, MongoDB spins on their shared pages.
-	largeBatch = 1000
-)
+// leastGuess is the smallest batch for which guessing whether documents are new saves more than a wrong guess costs.
+const leastGuess = 16
 
 var (
 	// errRehearsed aborts a transaction that only looks for rejects.
@@ -62,12 +58,6 @@ func (w *writer) fenced(ctx context.Context, next *sink.Checkpoint, f func(conte
 
 func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Checkpoint) (rejects []sink.Reject, err error) {
 	const tries = 5
-	if len(changes) >= largeBatch {
-		if err := w.large.Acquire(ctx, 1); err != nil {
-			return nil, err
-		}
-		defer w.large.Release(1)
-	}
 	for range tries {
 		if rejects, err = w.apply(ctx, changes, next); !errors.Is(err, errCleared) {
 			break

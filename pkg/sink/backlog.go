@@ -1,0 +1,41 @@
+package sink
+
+import (
+	"sync/atomic"
+
+	"braid/pkg/bus"
+)
+
+const (
+	// backlogBatches is how many full batches a session may always have read and not yet stored.
+	backlogBatches = 4
+	// sharedBacklog is what all the sessions of a process may hold before those with a Span keep to that.
+	sharedBacklog = 48 << 20
+)
+
+// allBacklogs is the sum of their bytes.
+var allBacklogs atomic.Int64
+
+// backlog counts the bytes between the reader and the target.
+type backlog struct {
+	bytes   atomic.Int64
+	drained bus.Signal
+	// changes counts all that the lanes have been given.
+	changes atomic.Int64
+}
+
+func (b *backlog) add(c *chunk) {
+	b.changes.Add(int64(len(c.changes)))
+	b.bytes.Add(int64(c.bytes))
+	allBacklogs.Add(int64(c.bytes))
+}
+
+func (b *backlog) remove(bytes int) {
+	b.bytes.Add(-int64(bytes))
+	allBacklogs.Add(-int64(bytes))
+	b.drained.Notify()
+}
+
+func (b *backlog) hasRoom(size BatchSize) bool {
+	return b.bytes.Load() < int64(backlogBatches*size.Bytes) || size.Span > 1 && allBacklogs.Load() < sharedBacklog
+}
