@@ -1,7 +1,7 @@
 package bench
 
 import (
-	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -12,7 +12,10 @@ import (
 
 	"braid/test/harness"
 	"braid/test/shop"
+	"braid/test/stack"
 )
+
+const mostWarmUps = 6
 
 // latency commits 1,000 one-row changes a second, each to another order. It reads their
 // documents' times from the oplog afterwards, so that nothing watches while they flow.
@@ -32,17 +35,26 @@ func (w *table) latency(t *trial) {
 		for i := range committed {
 			time.Sleep(time.Until(began.Add(time.Duration(i) * time.Millisecond)))
 			writers.Go(func() error {
-				_, err := db.Pool.Exec(ctx, fmt.Sprint("UPDATE orders SET quantity = quantity + 10 WHERE id = ", id(i)))
+				_, err := db.Pool.Exec(ctx, "UPDATE orders SET quantity = quantity + 10 WHERE id = $1", id(i))
 				committed[i] = time.Now()
 				return err
 			})
 		}
 		t.must(writers.Wait())
 	}
-	// A JVM needs both a burst and the steady load before it has compiled these paths.
+	// A JVM needs both a burst and the steady load before it has compiled these paths. It has once the load stops getting cheaper.
 	db.Exec("UPDATE orders SET quantity = quantity + 1 WHERE id % 3 = 0")
-	steady()
-	steady()
+	settle()
+	for last, round := math.Inf(1), 0; round < mostWarmUps; round++ {
+		warming := func() float64 { return t.ownCPU() + cpuSeconds(serverPids()[stack.Kafka]) }
+		before := warming()
+		steady()
+		spent := warming() - before
+		if round >= 2 && spent > 0.9*last {
+			break
+		}
+		last = spent
+	}
 	settle()
 	t.awaitCalm()
 
