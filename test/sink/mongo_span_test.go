@@ -15,8 +15,8 @@ func TestMongoSpanNeverGoesBack(t *testing.T) {
 	t.Parallel()
 	c, s := mongoTrial(t, harness.Shared(t), people)
 	c.pipeline.StopOnError = true
-	ids := c.idsIn(0, 40_000) // more than one span takes of its own accord
-	c.start().put(ids[0], "newest")
+	ids := c.start().idsIn(0, 40_000) // more than one span takes of its own accord
+	c.put(ids[0], "newest")
 	c.converged(0)
 	c.pause()
 	c.put(ids[0], "outdated")
