@@ -63,6 +63,9 @@ func configFromEnv(name, port string) (Config, error) {
 	if c.Kafka.Properties, err = kafkaProperties(); err != nil {
 		return c, err
 	}
+	if err := checkBrokers(c.Kafka); err != nil {
+		return c, err
+	}
 	if c.DataDir = os.Getenv("BRAID_DATA_DIR"); c.DataDir == "" {
 		cache, err := os.UserCacheDir()
 		if err != nil {
@@ -81,6 +84,29 @@ func configFromEnv(name, port string) (Config, error) {
 	c.Key = secret.Key(key)
 	c.Security, err = rpc.SecurityFromEnv()
 	return c, err
+}
+
+// checkBrokers refuses an address that librdkafka would pass over, to wait for ever with no broker.
+func checkBrokers(kafka bus.Config) error {
+	protocol := cmp.Or(kafka.Properties["security.protocol"], "PLAINTEXT")
+	for broker := range strings.FieldsSeq(strings.ReplaceAll(kafka.Brokers, ",", " ")) {
+		// The rest of a URL may hold a password.
+		if scheme, _, isURL := strings.Cut(broker, "://"); isURL && !strings.EqualFold(scheme, protocol) {
+			return problem.New("config.kafka", "an address in KAFKA_BROKERS starts with %s://, but the protocol is %s", scheme, protocol).
+				WithFix("write each broker as host:port, and set %s if they need TLS or a login", kafkaProtocol)
+		}
+	}
+	return nil
+}
+
+// keepPrivate closes the caches, which hold rows, to the machine's other users.
+func (c Config) keepPrivate() {
+	if os.MkdirAll(c.DataDir, 0o700) != nil {
+		return // not every service needs the folder, and those that do report it
+	}
+	if err := os.Chmod(c.DataDir, 0o700); err != nil {
+		slog.Warn("other users may be able to read the caches", "error", err)
+	}
 }
 
 func kafkaProperties() (map[string]string, error) {

@@ -85,6 +85,11 @@ func LogError(message string, err error, attributes ...any) {
 
 func run(ctx context.Context, config Config, setUp func(context.Context, *Service) (Work, error)) error {
 	tuneGarbageCollector()
+	// PostgreSQL's driver would send it to whichever host a pipeline names with no password.
+	if err := os.Unsetenv("PGPASSWORD"); err != nil {
+		return err
+	}
+	config.keepPrivate()
 	listener, err := config.Security.Listen("BRAID_LISTEN", config.Listen)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"net/http"
 	"os"
 
@@ -83,5 +84,6 @@ func listen(s *service.Service, variable, usual string, guarded http.Handler, op
 	} else if err != nil {
 		return nil, err
 	}
+	slog.Info("listening for HTTP", "address", listener.Addr().String(), "setting", variable)
 	return func(ctx context.Context) error { return s.ServeUnguarded(ctx, listener, guarded) }, nil
 }
