@@ -14,10 +14,19 @@ lay_out() {
 	for service in services/*/main.go; do
 		install -m 755 "$BIN/$(basename "$(dirname "$service")")" "$1/libexec/braid"
 	done
-	cp -R ./*.md LICENSE docs examples deploy proto "$1/share/doc/braid"
 	# The examples name the schema by this path, for editors.
-	find cmd -name '*.schema.json' | tar -cf - -T - | tar -xof - -C "$1/share/doc/braid"
+	own_files README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs examples deploy proto cmd/braid/pipeline.schema.json |
+		xargs -0 tar -cf - | tar -xof - -C "$1/share/doc/braid"
 	chmod -R a+rX "$1/share/doc/braid"
+}
+
+# A user may keep overlays and pipeline files in a clone, with passwords, and those are no part of Braid.
+own_files() {
+	if git ls-files --error-unmatch LICENSE >/dev/null 2>&1; then
+		git ls-files -z -- "$@"
+	else
+		find "$@" -type f -print0
+	fi
 }
 
 remove() { rm -rf "$1/bin/braid" "$1/libexec/braid" "$1/share/doc/braid"; }

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -65,6 +66,13 @@ func requireWhole(t *testing.T, prefix string) {
 	}
 }
 
+func requireMode(t *testing.T, path string, want os.FileMode) {
+	t.Helper()
+	info, err := os.Stat(path)
+	require.NoError(t, err)
+	require.Equal(t, want, info.Mode().Perm(), path)
+}
+
 func TestInstallAndServe(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
@@ -73,12 +81,22 @@ func TestInstallAndServe(t *testing.T) {
 	requireWhole(t, prefix)
 	serve := strings.Replace(documented(t, "README.md", "braid serve"), "localhost:9092", u.kafka, 1)
 
-	first := u.serve(serve)
-	u.startPipeline()
-	key := filepath.Join(prefix, "state/braid/key")
-	info, err := os.Stat(key)
+	// As a user of psql may have it.
+	address, err := url.Parse(u.db.URL)
 	require.NoError(t, err)
-	assert.Equal(t, os.FileMode(0o600), info.Mode())
+	password, _ := address.User.Password()
+	u.env = append(u.env, "PGPASSWORD="+password)
+
+	first := u.serve(serve)
+	assert.Regexp(t, `control: listening for HTTP address="127\.0\.0\.1:\d+" setting="BRAID_CONSOLE_LISTEN"`, first.log())
+	u.startPipeline()
+	address.User = url.User(address.User.Username())
+	assert.Contains(t, u.sh("braid init unlent --source '"+address.String()+"' || true"), "[postgres.refused]")
+	caches := glob(t, prefix, "state/braid/cache/*/joiner-*")
+	require.Len(t, caches, 1)
+	requireMode(t, caches[0], 0o700)
+	key := filepath.Join(prefix, "state/braid/key")
+	requireMode(t, key, 0o600)
 	assert.NotContains(t, first.log(), strings.TrimSpace(read(t, key)))
 
 	// A second one on the same ports says so once, and leaves the first alone.
@@ -99,7 +117,9 @@ func TestInstallAndServe(t *testing.T) {
 	require.NoError(t, first.childrenGone())
 
 	// The key that sealed the password is still there. Not even kill -9 leaves a service behind.
+	require.NoError(t, os.Chmod(caches[0], 0o755))
 	third := u.serve(serve)
+	requireMode(t, caches[0], 0o700)
 	u.rename("after a restart")
 	require.NoError(t, third.cmd.Process.Kill())
 	harness.Eventually(t, third.childrenGone)
@@ -121,6 +141,20 @@ func TestInstallStagesUnderDestDir(t *testing.T) {
 	alone := u.start(`braid serve --kafka ` + u.kafka)
 	require.Equal(t, 1, alone.exitCode())
 	assert.Contains(t, alone.log(), "[serve.not_installed]")
+}
+
+func TestInstallLeavesOutTheUsersOwnFiles(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.sh(`mkdir source && cd source
+		tar -C "$CHECKOUT" -cf - README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs examples deploy proto cmd/braid services/joiner/main.go | tar -xof -
+		package() { BIN="$BUILT" DESTDIR= PREFIX="$HOME/$1" deploy/package.sh install; }
+		package unpacked
+		git init --quiet && git add .
+		mkdir deploy/mine && echo token=mine | tee deploy/mine/secrets.env examples/mine.yaml
+		package cloned
+		diff -r "$HOME"/{unpacked,cloned}/share`)
+	assert.FileExists(t, filepath.Join(u.home, "cloned/share/doc/braid/cmd/braid/pipeline.schema.json"))
 }
 
 func TestArchive(t *testing.T) {
