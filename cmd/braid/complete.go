@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +50,14 @@ func (c *cli) onPipeline(command *cobra.Command, second choices) *cobra.Command 
 		}), cobra.ShellCompDirectiveNoFileComp
 	}
 	return command
+}
+
+// requireShell adds the completion command. Left alone, that answers an unknown shell with its help, which the shell would run.
+func requireShell(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	command, _, err := root.Find([]string{"completion"})
+	cobra.CheckErr(err)
+	command.Args, command.RunE = nil, func(*cobra.Command, []string) error { return errors.New("name a shell: bash, zsh or fish") }
 }
 
 func completeFlag(command *cobra.Command, flag string, values ...string) {

@@ -56,10 +56,10 @@ func main() {
 
 func (c *cli) run(ctx context.Context, args []string) int {
 	root := &cobra.Command{
-		Use:   "braid",
-		Short: "Braid keeps a MongoDB collection equal to a SQL query over live databases",
-		Long: `Braid keeps a MongoDB collection equal to a SQL query over live databases.
+		Use: "braid",
+		Long: `Braid keeps a MongoDB collection, a SQL table or files equal to a SQL query over live databases.
 
+Start with "braid serve", and then "braid init" in another terminal.
 BRAID_ADDR names the control service, and BRAID_TOKEN holds its token if it has one.
 Exit codes: 0 done, 1 a problem, 2 wrong usage, 3 control is out of reach, 4 timed out.`,
 		SilenceErrors: true, SilenceUsage: true, Version: release.String(),
@@ -77,6 +77,7 @@ Exit codes: 0 done, 1 a problem, 2 wrong usage, 3 control is out of reach, 4 tim
 	root.SetArgs(args)
 	root.SetOut(c.out)
 	root.SetErr(c.errOut)
+	requireShell(root)
 	command, err := root.ExecuteContextC(ctx)
 	if c.conn != nil {
 		defer c.conn.Close()
@@ -99,13 +100,26 @@ Exit codes: 0 done, 1 a problem, 2 wrong usage, 3 control is out of reach, 4 tim
 
 // command returns a command that takes from least to most arguments and calls control. Those left out are empty.
 func (c *cli) command(use, short string, least, most int, do func(ctx context.Context, args []string) error) *cobra.Command {
-	return &cobra.Command{Use: use, Short: short, Args: cobra.RangeArgs(least, most), RunE: func(command *cobra.Command, args []string) error {
+	return &cobra.Command{Use: use, Short: short, Args: argumentCount(least, most), RunE: func(command *cobra.Command, args []string) error {
 		c.began = true
 		if err := c.connect(); err != nil {
 			return err
 		}
 		return do(command.Context(), append(args, make([]string, most-len(args))...))
 	}}
+}
+
+// argumentCount does not repeat the arguments, since one may be a URL with a password.
+func argumentCount(least, most int) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return errors.New("an argument is missing")
+		case len(args) > most:
+			return errors.New("there are too many arguments")
+		}
+		return nil
+	}
 }
 
 // connect prepares the client. The first call makes the connection.
@@ -133,7 +147,7 @@ func (c *cli) explainError(err error) problem.List {
 	case s.Code() == codes.Unavailable && c.conn.GetState() != connectivity.Ready:
 		cause, fix := c.security.Unreachable(err)
 		p = problem.New("control.unreachable", "cannot reach control at %s: %s", c.address, cause).
-			WithFix("%s", cmp.Or(fix, "start it, or set BRAID_ADDR to its host:port"))
+			WithFix("%s", cmp.Or(fix, "start it with `braid serve`, or set BRAID_ADDR to its host:port"))
 	}
 	return problem.List{p}
 }

@@ -35,7 +35,7 @@ func (c *cli) serve() *cobra.Command {
 They get this command's environment, such as the BRAID_SECRET_* that a pipeline file names.
 
 With no argument it runs them all: ` + strings.Join(services, ", ") + ".",
-		ValidArgs: services,
+		ValidArgsFunction: cobra.FixedCompletions(services, cobra.ShellCompDirectiveNoFileComp),
 		Args: func(_ *cobra.Command, args []string) error {
 			for _, name := range args {
 				if !slices.Contains(services, name) {

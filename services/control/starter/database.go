@@ -51,8 +51,6 @@ func survey(ctx context.Context, source spec.Source, named string, ask Ask) (*da
 	}
 	if source.Kind == spec.MySQL {
 		named = response.Database
-	} else if named == "admin" { // where the user is defined
-		named = ""
 	}
 	db, byName := &database{source: source, ask: ask}, map[[2]string]*table{}
 	for _, name := range response.Names {

@@ -128,10 +128,11 @@ func newEndpoint(pipeline, role string, given *api.Database, kinds []string) (en
 }
 
 // database returns the one that a MongoDB URL names in its path, where that is no secret.
+// One of MongoDB's own is there to say where the user is defined.
 func (e endpoint) database() string {
 	_, rest, _ := strings.Cut(e.url, "://")
 	rest, _, _ = strings.Cut(rest, "?")
-	if _, name, _ := strings.Cut(rest, "/"); e.kind == spec.Mongo && !strings.ContainsAny(name, "$%/") {
+	if _, name, _ := strings.Cut(rest, "/"); e.kind == spec.Mongo && !strings.ContainsAny(name, "$%/") && !slices.Contains([]string{"admin", "config", "local"}, name) {
 		return name
 	}
 	return ""
