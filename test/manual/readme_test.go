@@ -21,7 +21,6 @@ var elsewhere = map[string]string{
 	"braid serve --kafka localhost:9092": "test/install",
 	"make demo":                          "test/cmd/demo",
 	"make test":                          ".ci/run",
-	"docker compose up":                  "test/compose",
 }
 
 // demo is what `make demo` leaves, on the shared servers and under names of the test's own.
