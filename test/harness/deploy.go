@@ -123,6 +123,18 @@ func (d *Deployment) AddReplica(service string, settings ...string) *Replica {
 	return replica
 }
 
+// StartWithTLS starts replicas, and returns once their own health commands succeed.
+func (d *Deployment) StartWithTLS(replicas ...*Replica) {
+	d.t.Helper()
+	var starting errgroup.Group
+	for _, replica := range replicas {
+		process := replica.process
+		process.ProbeByHealthCommand()
+		starting.Go(func() error { return process.Start(background) })
+	}
+	must(d.t, starting.Wait())
+}
+
 // Service returns the first replica of a service.
 func (d *Deployment) Service(name string) *Replica {
 	d.t.Helper()

@@ -14,12 +14,8 @@ package harness
 import (
 	"context"
 	"crypto/rand"
-	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -82,16 +78,17 @@ func Shared(t testing.TB) *Servers {
 	return &Servers{Addresses: a, t: t}
 }
 
+// On returns servers that the test's package has started for itself.
+func On(t testing.TB, addresses stack.Addresses) *Servers {
+	return &Servers{Addresses: addresses, t: t}
+}
+
 // Private starts the named servers (stack.Kafka, stack.Postgres, stack.Mongo, stack.MySQL,
 // stack.MSSQL) for this test alone, which may restart them. The others stay the shared ones.
 func Private(t testing.TB, names ...string) *Servers {
 	t.Helper()
 	s := Shared(t)
-	var err error
-	s.private, err = stack.Open(t.TempDir())
-	must(t, err)
-	s.private.Ports, err = stack.FreePorts()
-	must(t, err)
+	s.private = newStack(t)
 	own := s.private.Addresses()
 	for _, name := range names {
 		switch name {
@@ -110,9 +107,19 @@ func Private(t testing.TB, names ...string) *Servers {
 			t.Fatalf("%q cannot be private", name)
 		}
 	}
-	t.Cleanup(func() { must(t, s.private.Destroy()) })
 	must(t, s.private.Start(background, names...))
 	return s
+}
+
+// newStack returns a stack with a folder and ports of its own, which goes when the test ends.
+func newStack(t testing.TB) *stack.Stack {
+	t.Helper()
+	own, err := stack.Open(t.TempDir())
+	must(t, err)
+	own.Ports, err = stack.FreePorts()
+	must(t, err)
+	t.Cleanup(func() { must(t, own.Destroy()) })
+	return own
 }
 
 // Server returns one of the servers that Private started.
@@ -129,40 +136,4 @@ func (s *Servers) removeLater(address func(stack.Addresses) string, remove func(
 	if s.private == nil || address(s.private.Addresses()) != address(s.Addresses) {
 		s.t.Cleanup(func() { Within(s.t, 30*time.Second, remove) })
 	}
-}
-
-// Tool returns the path of a pinned program, such as "python", "psql" or "grpcurl".
-func Tool(t testing.TB, name string) string {
-	t.Helper()
-	tools, err := stack.Tools()
-	must(t, err)
-	return filepath.Join(tools, "bin", name)
-}
-
-var built struct {
-	sync.Mutex
-	names []string
-}
-
-// Binary returns the path of one of this repository's programs. It comes from
-// BRAID_BIN, which 'make test' sets, or is built once per test run.
-func Binary(t testing.TB, name string) string {
-	t.Helper()
-	if dir := os.Getenv("BRAID_BIN"); dir != "" {
-		return filepath.Join(dir, name)
-	}
-	dir := filepath.Join(stack.Root(), "bin")
-	built.Lock()
-	defer built.Unlock()
-	if !slices.Contains(built.names, name) {
-		// The tests of several packages run at the same time.
-		must(t, os.MkdirAll(dir, 0o755))
-		lock, err := os.Create(filepath.Join(dir, "."+name+".lock"))
-		must(t, err)
-		defer lock.Close()
-		must(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
-		must(t, stack.Build(dir, name))
-		built.names = append(built.names, name)
-	}
-	return filepath.Join(dir, name)
 }

@@ -78,3 +78,14 @@ func failure(result kafka.Error) error {
 	}
 	return result
 }
+
+// KafkaBehindProxy starts a private broker, beside the servers that Private
+// started, which every client reaches through the proxy.
+func (s *Servers) KafkaBehindProxy() (*Process, *Proxy) {
+	s.t.Helper()
+	s.KafkaBrokers = s.private.Addresses().KafkaBrokers
+	proxy := NewProxy(s.t, s.KafkaBrokers)
+	broker := &Process{t: s.t, process: s.private.KafkaBehind(proxy.Addr)}
+	broker.Start()
+	return broker, proxy
+}

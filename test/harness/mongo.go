@@ -80,3 +80,14 @@ func (db *MongoDB) Count(collection string) int {
 	must(db.t, err)
 	return int(count)
 }
+
+// SmallMongo starts a stack.SmallMongo for this test alone, beside the other shared servers. dir has its files.
+func SmallMongo(t testing.TB) (_ *Servers, server *Process, dir string) {
+	t.Helper()
+	s := Shared(t)
+	s.private = newStack(t)
+	small, err := s.private.StartSmallMongo(background)
+	must(t, err)
+	s.MongoURL = small.URL
+	return s, &Process{t: t, process: small.Process}, small.Dir
+}

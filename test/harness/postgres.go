@@ -103,3 +103,17 @@ func (db *PostgresDB) Strings(sql string, args ...any) []string {
 	must(db.t, err)
 	return values
 }
+
+// Standby starts a standby of a database's private server, with further
+// NAME=value settings. It returns that server, and the database on it.
+func (s *Servers) Standby(db *PostgresDB, settings ...string) (*Process, *PostgresDB) {
+	s.t.Helper()
+	own := newStack(s.t)
+	must(s.t, own.CopyPostgres(background, s.private, settings...))
+	server := &Process{t: s.t, process: own.Process(stack.Postgres)}
+	server.Start()
+	host := stack.Loopback(own.Ports[stack.Postgres])
+	copied := &PostgresDB{Name: db.Name, URL: s.withHost(db.URL, host), AdminURL: s.withHost(db.AdminURL, host), t: s.t}
+	copied.Pool, copied.Admin = s.postgresPool(copied.URL), s.postgresPool(copied.AdminURL)
+	return server, copied
+}

@@ -1,7 +1,10 @@
 package harness
 
 import (
+	"context"
+	"errors"
 	"os"
+	"os/exec"
 	"syscall"
 	"testing"
 
@@ -81,4 +84,18 @@ func (r *Replica) WipeData() {
 		r.t.Fatalf("stop or kill %s before wiping its data", r.process.Name)
 	}
 	must(r.t, os.RemoveAll(r.DataDir))
+}
+
+// Run runs the replica's program to its end, with further NAME=value settings and arguments. All its output is in Stderr.
+func (r *Replica) Run(settings []string, args ...string) Result {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(background, Patience)
+	defer cancel()
+	cmd := r.process.Command(ctx, args...)
+	cmd.Env = append(cmd.Env, settings...)
+	out, err := cmd.CombinedOutput()
+	if !errors.As(err, new(*exec.ExitError)) {
+		must(r.t, err)
+	}
+	return Result{Stderr: string(out), Code: cmd.ProcessState.ExitCode()}
 }

@@ -137,3 +137,17 @@ func (p *Proxy) Stall(text string) (resume func()) {
 		p.resumed.Broadcast()
 	}
 }
+
+// Proxied returns a proxy for the server that a URL names, and the URL that leads through it.
+func (s *Servers) Proxied(address string) (*Proxy, string) {
+	s.t.Helper()
+	proxy := NewProxy(s.t, Host(s.t, address))
+	return proxy, s.withHost(address, proxy.Addr)
+}
+
+func (s *Servers) withHost(address, host string) string {
+	parsed, err := url.Parse(address)
+	must(s.t, err)
+	parsed.Host = host
+	return parsed.String()
+}

@@ -13,6 +13,7 @@ import (
 const (
 	portKafkaController = "kafka-controller"
 	portJaegerCollector = "jaeger-collector"
+	portStarRocksSQL    = "starrocks-sql" // its main one takes loads
 	portRegistry        = "registry"
 	portProxy           = "rest-proxy"
 	portConnect         = "connect"
@@ -21,7 +22,7 @@ const (
 
 var usualPorts = map[string]int{
 	Kafka: 9092, portKafkaController: 9093,
-	Postgres: 5432, Mongo: 27017, MSSQL: 1433, MySQL: 3306, StarRocks: 8030,
+	Postgres: 5432, Mongo: 27017, MSSQL: 1433, MySQL: 3306, StarRocks: 8030, portStarRocksSQL: 9030,
 	Jaeger: 16686, portJaegerCollector: 14250, TraceRelay: 4317,
 	Control: 7400, portRegistry: 8081, portProxy: 8082, portConnect: 8083, portConsole: 8084,
 	CapturePostgres: 7401, CaptureMSSQL: 7402, Joiner: 7403, MongoSink: 7404,

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/jackc/pgx/v5"
@@ -132,5 +133,36 @@ func (s *Stack) ensurePostgresDatabase(ctx context.Context) error {
 	if err == nil && !found {
 		_, err = conn.Exec(context.WithoutCancel(ctx), "CREATE DATABASE "+postgresDatabase)
 	}
+	return err
+}
+
+// CopyPostgres gives this new stack a base backup of another's PostgreSQL, which
+// then starts as its standby, on the physical slot "standby". Settings are NAME=value.
+func (s *Stack) CopyPostgres(ctx context.Context, primary *Stack, settings ...string) error {
+	s.Password = primary.Password
+	if err := s.save(); err != nil {
+		return err
+	}
+	home, user := s.postgresHome(), s.postgres().user
+	if err := os.MkdirAll(home, 0o700); err != nil {
+		return err
+	}
+	if user != nil {
+		if err := os.Chown(home, nobody, nobody); err != nil {
+			return err
+		}
+	}
+	cluster := filepath.Join(home, "cluster")
+	err := runOnce(ctx, user, s.tool("pg_basebackup"), "--dbname", primary.postgresURL("postgres"), "--pgdata", cluster,
+		"--write-recovery-conf", "--create-slot", "--slot", "standby", "--checkpoint", "fast", "--no-sync")
+	if err != nil {
+		return err
+	}
+	config, err := os.OpenFile(filepath.Join(cluster, "postgresql.auto.conf"), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	defer config.Close()
+	_, err = config.WriteString(strings.Join(settings, "\n") + "\n")
 	return err
 }

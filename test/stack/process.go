@@ -156,6 +156,13 @@ func command(ctx context.Context, user *syscall.Credential, argv ...string) *exe
 	return cmd
 }
 
+// Command prepares one run of the process's program, with its settings and further arguments.
+func (p *Process) Command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := command(ctx, p.user, p.argv...)
+	cmd.Args, cmd.Env = append(cmd.Args, args...), append(cmd.Env, p.Env...)
+	return cmd
+}
+
 // runOnce runs a set-up program to its end.
 func runOnce(ctx context.Context, user *syscall.Credential, argv ...string) error {
 	if out, err := command(ctx, user, argv...).CombinedOutput(); err != nil {

@@ -2,16 +2,11 @@ package stack
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -39,7 +34,7 @@ func (s *Stack) StartSecured(ctx context.Context, a Authority) (Secured, error) 
 	secured := Secured{SASLBrokers: Loopback(port), Addresses: Addresses{
 		KafkaBrokers: s.addr(Kafka),
 		PostgresURL:  s.postgresURL(postgresDatabase) + "?sslmode=verify-full&sslrootcert=" + url.QueryEscape(a.CA),
-		MongoURL:     fmt.Sprintf("mongodb://root:%s@%s/?replicaSet=rs0&tls=true&tlsCAFile=%s", s.Password, s.addr(Mongo), url.QueryEscape(a.CA)),
+		MongoURL:     s.mongoRootURL() + "&tls=true&tlsCAFile=" + url.QueryEscape(a.CA),
 	}}
 	var starting errgroup.Group
 	starting.Go(func() error { return s.startSecuredKafka(ctx, a, port) })
@@ -90,38 +85,11 @@ func (s *Stack) startSecuredPostgres(ctx context.Context, a Authority) error {
 
 // startSecuredMongo requires TLS only once the replica set and its first user are made.
 func (s *Stack) startSecuredMongo(ctx context.Context, a Authority, securedURL string) error {
-	keyFile := filepath.Join(s.Dir, "mongo.key")
-	if err := os.WriteFile(keyFile, []byte(randomText(52)), 0o600); err != nil {
-		return err
-	}
 	p := s.Process(Mongo)
-	p.argv = append(p.argv, "--keyFile", keyFile, "--tlsMode", "preferTLS", "--tlsCertificateKeyFile", a.Identity,
+	p.argv = append(p.argv, "--tlsMode", "preferTLS", "--tlsCertificateKeyFile", a.Identity,
 		"--tlsCAFile", a.CA, "--tlsAllowConnectionsWithoutCertificates")
-	if err := p.Start(ctx); err != nil {
+	if err := s.startMongoWithRoot(ctx, p); err != nil {
 		return err
 	}
-	administer := func(address string, command bson.D) error {
-		client, err := mongo.Connect(options.Client().ApplyURI(address))
-		if err != nil {
-			return err
-		}
-		return errors.Join(client.Database("admin").RunCommand(ctx, command).Err(), client.Disconnect(ctx))
-	}
-	root := bson.D{{Key: "createUser", Value: "root"}, {Key: "pwd", Value: s.Password}, {Key: "roles", Value: bson.A{"root"}}}
-	if err := administer(s.Addresses().MongoURL, root); err != nil {
-		return err
-	}
-	return administer(securedURL, bson.D{{Key: "setParameter", Value: 1}, {Key: "tlsMode", Value: "requireTLS"}})
-}
-
-// Command prepares one run of the process's program, with its settings and further arguments.
-func (p *Process) Command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := command(ctx, p.user, p.argv...)
-	cmd.Args, cmd.Env = append(cmd.Args, args...), append(cmd.Env, p.Env...)
-	return cmd
-}
-
-// ProbeByHealthCommand makes Start wait for a service's own 'health' command, which knows its TLS settings.
-func (p *Process) ProbeByHealthCommand() {
-	p.ready = func(ctx context.Context) error { return p.Command(ctx, "health").Run() }
+	return administerMongo(ctx, securedURL, bson.D{{Key: "setParameter", Value: 1}, {Key: "tlsMode", Value: "requireTLS"}})
 }

@@ -47,24 +47,25 @@ func (s Service) Process() *Process {
 	if s.Servers.OTLPEndpoint != "" {
 		p.Env = append(p.Env, "OTEL_EXPORTER_OTLP_ENDPOINT="+s.Servers.OTLPEndpoint)
 	}
-	if s.ProxyPort != 0 {
-		p.Env = append(p.Env, "BRAID_PROXY_LISTEN="+Loopback(s.ProxyPort))
-		p.ports = append(p.ports, s.ProxyPort)
+	listen := func(variable string, port int) {
+		if port != 0 {
+			p.Env, p.ports = append(p.Env, variable+"="+Loopback(port)), append(p.ports, port)
+		}
 	}
-	if s.RegistryPort != 0 {
-		p.Env = append(p.Env, "BRAID_REGISTRY_LISTEN="+Loopback(s.RegistryPort))
-		p.ports = append(p.ports, s.RegistryPort)
-	}
-	if s.ConnectPort != 0 {
-		p.Env = append(p.Env, "BRAID_CONNECT_LISTEN="+Loopback(s.ConnectPort))
-		p.ports = append(p.ports, s.ConnectPort)
-	}
+	listen("BRAID_PROXY_LISTEN", s.ProxyPort)
+	listen("BRAID_REGISTRY_LISTEN", s.RegistryPort)
+	listen("BRAID_CONNECT_LISTEN", s.ConnectPort)
+	listen("BRAID_CONSOLE_LISTEN", s.ConsolePort)
 	if s.ConsolePort != 0 {
-		p.Env = append(p.Env, "BRAID_CONSOLE_LISTEN="+Loopback(s.ConsolePort), "BRAID_TRACES_URL="+s.Servers.JaegerURL)
-		p.ports = append(p.ports, s.ConsolePort)
+		p.Env = append(p.Env, "BRAID_TRACES_URL="+s.Servers.JaegerURL)
 	}
 	p.Env = append(p.Env, s.Env...)
 	return p
+}
+
+// ProbeByHealthCommand makes Start wait for a service's own 'health' command, which knows its TLS settings.
+func (p *Process) ProbeByHealthCommand() {
+	p.ready = func(ctx context.Context) error { return p.Command(ctx, "health").Run() }
 }
 
 func serving(ctx context.Context, addr string) error {

@@ -2,19 +2,13 @@ package stack
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 )
-
-// portStarRocksSQL is the simulator's second port. Its main one takes loads.
-const portStarRocksSQL = "starrocks-sql"
-
-func init() { usualPorts[portStarRocksSQL] = 9030 }
 
 // RealStarRocks returns STARROCKS_URL, unless that comes from a stack's env file and names its simulator.
 func RealStarRocks() string {
 	if a := AddressesFromEnv(); a.StarRocksURL != a.StarRocksSimulatorURL {
-		return os.Getenv("STARROCKS_URL")
+		return a.StarRocksURL
 	}
 	return ""
 }

@@ -3,19 +3,7 @@ package harness
 import (
 	"io"
 	"net/http"
-	"path/filepath"
-	"testing"
-
-	"braid/test/stack"
 )
-
-// OperationsTool returns the path of "prometheus", "kustomize" or "kubernetes-validate".
-func OperationsTool(t testing.TB, name string) string {
-	t.Helper()
-	tools, err := stack.OperationsTools()
-	must(t, err)
-	return filepath.Join(tools, "bin", name)
-}
 
 // Get fetches a URL with a bearer token, which may be empty.
 func Get(url, token string) (status int, body string, err error) {
