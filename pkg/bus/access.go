@@ -1,7 +1,6 @@
 package bus
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -41,7 +40,7 @@ func refusal(err kafka.Error) *problem.Error {
 
 // explainDenial makes a problem of an error that says an ACL is missing, and returns any other as it is.
 func (c *Cluster) explainDenial(err error) error {
-	switch e, _ := errors.AsType[kafka.Error](err); e.Code() {
+	switch clientError(err).Code() {
 	case kafka.ErrGroupAuthorizationFailed, kafka.ErrTransactionalIDAuthorizationFailed:
 		return problem.New(Denied, "Kafka denies Braid: %v", err).WithFix("%s", c.Grants(nil, nil, nil))
 	}

@@ -158,6 +158,10 @@ func (c *Cluster) newProducer(extra kafka.ConfigMap) (*kafka.Producer, error) {
 			c.notice(event)
 		}
 	}()
+	// The client asks for its producer id or its coordinator once a broker that it has learnt of answers, and otherwise half a second later.
+	for range 2 {
+		_, _ = p.GetMetadata(nil, false, int(timeout.Milliseconds()/20))
+	}
 	return p, nil
 }
 
@@ -172,6 +176,12 @@ func (c *Cluster) newConsumer(extra kafka.ConfigMap) (*kafka.Consumer, error) {
 		return nil, fmt.Errorf("make Kafka consumer: %w", err)
 	}
 	return consumer, nil
+}
+
+// clientError returns the client's error within err, or one that has no code.
+func clientError(err error) kafka.Error {
+	e, _ := errors.AsType[kafka.Error](err)
+	return e
 }
 
 var lastLogged struct {

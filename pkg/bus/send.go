@@ -2,7 +2,6 @@ package bus
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -30,10 +29,6 @@ func (s *sender) send(c *Cluster, records []Record, delivered chan kafka.Event) 
 			return err
 		}
 		go s.closeAtRest()
-		// The client asks for its producer id once a broker that it has learnt of answers, and otherwise half a second later.
-		for range 2 {
-			_, _ = s.producer.GetMetadata(nil, false, int(timeout.Milliseconds()/20))
-		}
 	}
 	for i := 0; i < len(records) && err == nil; i++ {
 		m := records[i].message()
@@ -75,7 +70,7 @@ func (c *Cluster) Forward(ctx context.Context, records []Record) error {
 	err := c.forwarder.deliver(ctx, c, records, func(i int, at kafka.TopicPartition) {
 		records[i].ID, records[i].Offset = at.Partition, int64(at.Offset)
 	})
-	switch e, _ := errors.AsType[kafka.Error](err); e.Code() {
+	switch clientError(err).Code() {
 	case kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge:
 		return problem.New(RecordRefused, "%v", err).WithFix("send less, or raise the topic's max.message.bytes")
 	case kafka.ErrInvalidRecord:

@@ -2,7 +2,6 @@ package bus
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -189,7 +188,7 @@ func firstError(results []kafka.TopicResult, err error, harmless kafka.ErrorCode
 }
 
 func topicError(topic string, err error) error {
-	switch e, _ := errors.AsType[kafka.Error](err); e.Code() {
+	switch clientError(err).Code() {
 	case kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed, kafka.ErrPolicyViolation:
 		return problem.New(Denied, "Kafka denies a request about topic %s: %v", topic, err).
 			WithFix("have the topic made and access granted: `braid check` lists the topics and ACLs")

@@ -2,7 +2,6 @@ package bus
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -37,8 +36,6 @@ func (c *Cluster) NewWriter(ctx context.Context, id string) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{producer: p}
-	// The client finds its coordinator at once if it has met a broker, and otherwise half a second later.
-	_, _ = p.GetMetadata(nil, false, int(timeout.Milliseconds()/10))
 	for deadline := time.Now().Add(timeout); ; {
 		attempt, cancel := context.WithTimeout(ctx, time.Second)
 		err := p.InitTransactions(attempt)
@@ -46,7 +43,7 @@ func (c *Cluster) NewWriter(ctx context.Context, id string) (*Writer, error) {
 		if err == nil {
 			return w, nil
 		}
-		if !retriable(err) || ctx.Err() != nil || time.Now().After(deadline) {
+		if !clientError(err).IsRetriable() || ctx.Err() != nil || time.Now().After(deadline) {
 			w.Close()
 			return nil, c.explainDenial(fmt.Errorf("take over transactional id %s: %w", id, err))
 		}
@@ -91,7 +88,7 @@ func produce(p *kafka.Producer, m *kafka.Message, delivered chan kafka.Event) er
 			return nil
 		}
 		// A full queue always drains: what is not delivered times out.
-		if e, _ := errors.AsType[kafka.Error](err); e.Code() != kafka.ErrQueueFull {
+		if clientError(err).Code() != kafka.ErrQueueFull {
 			return fmt.Errorf("write to topic %s: %w", *m.TopicPartition.Topic, err)
 		}
 		time.Sleep(time.Millisecond)
@@ -143,14 +140,9 @@ func (w *Writer) CommitAs(lease *Lease, consumed Offsets, note string) error {
 }
 
 func commitError(err error) error {
-	if e, _ := errors.AsType[kafka.Error](err); e.Code() == kafka.ErrMsgSizeTooLarge {
+	if clientError(err).Code() == kafka.ErrMsgSizeTooLarge {
 		return problem.New("kafka.topic_limit", "a topic refuses a record as too large: %v", err).
 			WithFix("set max.message.bytes=%d on the pipeline's topics", maxBatch)
 	}
 	return fmt.Errorf("commit Kafka transaction: %w", err)
-}
-
-func retriable(err error) bool {
-	e, _ := errors.AsType[kafka.Error](err)
-	return e.IsRetriable()
 }
