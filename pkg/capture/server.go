@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"braid/pkg/api"
+	"braid/pkg/catalog"
 	"braid/pkg/problem"
 	"braid/pkg/spec"
 	"braid/pkg/stage"
@@ -107,13 +108,22 @@ func (s *server) StartSnapshot(ctx context.Context, request *api.StartSnapshotRe
 }
 
 func (s *server) withSourceOf(ctx context.Context, pipelineJSON, name string, f func(Source) error) error {
-	var p spec.Pipeline
-	if err := json.Unmarshal([]byte(pipelineJSON), &p); err != nil {
-		return problem.New("api.request", "pipeline_json is not a pipeline: %v", err)
+	p, source, err := sourceOf(pipelineJSON, name)
+	if err != nil {
+		return err
+	}
+	return s.with(ctx, p, source, f)
+}
+
+// sourceOf returns the pipeline that a request carries, and one of its sources.
+func sourceOf(pipelineJSON, name string) (*spec.Pipeline, spec.Source, error) {
+	p, err := catalog.ParsePipeline(pipelineJSON)
+	if err != nil {
+		return nil, spec.Source{}, err
 	}
 	i := slices.IndexFunc(p.Sources, func(source spec.Source) bool { return source.Name == name })
 	if i < 0 {
-		return problem.New("api.request", "pipeline %s has no source %s", p.Name, name)
+		return nil, spec.Source{}, problem.New("api.request", "pipeline %s has no source %s", p.Name, name)
 	}
-	return s.with(ctx, &p, p.Sources[i], f)
+	return p, p.Sources[i], nil
 }

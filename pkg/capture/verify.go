@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"braid/pkg/api"
-	"braid/pkg/catalog"
 	"braid/pkg/format"
 	"braid/pkg/problem"
 	"braid/pkg/row"
@@ -33,15 +32,11 @@ func keyedTable(source spec.Source, topic string) (int, error) {
 }
 
 func (s *rowsServer) ReadTable(request *api.ReadTableRequest, stream api.SourceRowsService_ReadTableServer) error {
-	p, err := catalog.ParsePipeline(request.PipelineJson)
+	p, source, err := sourceOf(request.PipelineJson, request.Source)
 	if err != nil {
 		return err
 	}
-	at := slices.IndexFunc(p.Sources, func(source spec.Source) bool { return source.Name == request.Source })
-	if at < 0 {
-		return problem.New("api.request", "pipeline %s has no source %s", p.Name, request.Source)
-	}
-	source, ctx := p.Sources[at], stream.Context()
+	ctx := stream.Context()
 	index, err := keyedTable(source, request.Topic)
 	if err != nil {
 		return err
