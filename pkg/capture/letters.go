@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -84,11 +85,7 @@ func (s *session) retryLetters() error {
 
 // rereadParked writes or parks anew each parked row of a table. The log or a sweep deletes one that is gone.
 func (s *session) rereadParked(t *table) error {
-	var recordKeys []string
-	for key := range t.parked {
-		recordKeys = append(recordKeys, key)
-	}
-	for _, recordKey := range recordKeys {
+	for _, recordKey := range slices.Collect(maps.Keys(t.parked)) {
 		key := row.Decode(nil, t.parked[recordKey][len(t.idPrefix()):])
 		var r row.Row
 		var bad *problem.Error

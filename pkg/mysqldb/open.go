@@ -22,6 +22,9 @@ const (
 	insecureTransport = 3159
 )
 
+// UnknownVariable is the error of a server that is too old for one of a session's settings.
+const UnknownVariable = 1193
+
 // Open returns a pool that has connected once. A refusal that lasts is a problem.
 func Open(ctx context.Context, config *mysql.Config) (*sql.DB, error) {
 	connector, err := mysql.NewConnector(config)

@@ -1,5 +1,5 @@
 // Package mysqldb is what MySQL's source and sink share: the mysql:// URL, its
-// TLS settings, the server's refusals as problems, and quoting.
+// TLS settings, the server's release and refusals, quoting, and rows as text.
 //
 // Invariant: unless the URL says otherwise, nothing leaves this machine before
 // the server's certificate has been verified, and no error quotes the URL.
@@ -25,11 +25,10 @@ import (
 
 const connectTimeout = 10 * time.Second
 
-// The URL's options have the names and values of the mysql client's.
-var (
-	options = []string{"ssl-mode", "ssl-ca", "ssl-cert", "ssl-key"}
-	modes   = []string{"VERIFY_IDENTITY", "VERIFY_CA", "REQUIRED", "DISABLED"}
-)
+// Options are those of a URL. They have the names and values of the mysql client's.
+var Options = []string{"ssl-mode", "ssl-ca", "ssl-cert", "ssl-key"}
+
+var modes = []string{"VERIFY_IDENTITY", "VERIFY_CA", "REQUIRED", "DISABLED"}
 
 func badURL(format string, args ...any) *problem.Error {
 	return problem.New("mysql.url", "the MySQL URL "+format, args...)
@@ -48,8 +47,8 @@ func Parse(address string) (*mysql.Config, error) {
 			WithFix("write mysql://USER:PASSWORD@HOST:3306/DATABASE, with special characters in the password percent-encoded")
 	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
-		if !slices.Contains(options, name) {
-			return nil, badURL("has the unknown option %.40q", name).WithFix("%s", problem.Suggest(name, options))
+		if !slices.Contains(Options, name) {
+			return nil, badURL("has the unknown option %.40q", name).WithFix("%s", problem.Suggest(name, Options))
 		}
 	}
 	config := mysql.NewConfig()

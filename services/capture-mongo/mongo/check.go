@@ -27,11 +27,7 @@ func (s *source) Check(ctx context.Context) (report capture.Report, err error) {
 	if p := h.check(); p != nil {
 		note(p)
 	}
-	names := make([]capture.TableName, len(s.collections))
-	for i, c := range s.collections {
-		names[i] = c.name
-	}
-	found, err := s.specifications(ctx, names)
+	found, err := s.specifications(ctx, s.TableNames())
 	note(err)
 	watchable := h.check() == nil
 	for _, c := range s.collections {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"braid/pkg/capture"
 	"braid/pkg/row"
 )
 
@@ -21,7 +22,7 @@ func FuzzValue(f *testing.F) {
 		from, to := plainTypes[names[int(was)%len(names)]], plainTypes[names[int(is)%len(names)]]
 		for _, given := range []any{nil, text, []byte(text), n, n > 0, math.Float64frombits(uint64(n)), time.UnixMicro(n).UTC()} {
 			v, _ := decodeValue(&from, given)
-			retyped, _ := retype(v, &to)
+			retyped, _ := capture.Retype(v, &to)
 			for _, v := range []row.Value{v, retyped} {
 				if back := row.Decode(nil, row.Append(nil, v)); len(back) != 1 || row.Compare(back[0], v) != 0 {
 					t.Fatalf("%#v as %s and then %s does not read back", given, from, to)

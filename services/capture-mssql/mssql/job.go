@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"time"
 
+	"braid/pkg/bus"
 	"braid/pkg/problem"
 )
 
@@ -120,10 +121,8 @@ func (s *source) watchJob() *jobWatch { return &jobWatch{s, time.Now()} }
 
 // idle waits between two polls.
 func (w *jobWatch) idle(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(pollInterval):
+	if err := bus.Sleep(ctx, pollInterval); err != nil {
+		return err
 	}
 	if time.Since(w.checked) < jobCheckInterval {
 		return nil

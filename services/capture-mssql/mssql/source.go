@@ -41,7 +41,10 @@ type source struct {
 	harmless sync.Map
 }
 
-var _ capture.Auditor = (*source)(nil)
+var (
+	_ capture.Auditor  = (*source)(nil)
+	_ capture.Referrer = (*source)(nil)
+)
 
 func open(ctx context.Context, config capture.Config) (capture.Source, error) {
 	dsn, err := msdsn.Parse(config.URL)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"braid/pkg/capture"
 	"braid/pkg/problem"
 	"braid/pkg/row"
 )
@@ -192,7 +193,7 @@ func (d *decoder) decode(r row.Row) (bad *problem.Error) {
 		f := &d.fields[i]
 		v, ok := decodeValue(&f.typ, f.value)
 		if ok && !f.exact && !v.IsNull() {
-			v, ok = retype(v, &d.wanted[f.index].Type)
+			v, ok = capture.Retype(v, &d.wanted[f.index].Type)
 		}
 		if r[f.index] = v; !ok {
 			bad = cmp.Or(bad, problem.New("mssql.value", "%s: a value of column %s (%s) cannot be read as %s", d.table, f.column.name, f.column.typeName, d.wanted[f.index].Type).
@@ -200,15 +201,6 @@ func (d *decoder) decode(r row.Row) (bad *problem.Error) {
 		}
 	}
 	return bad
-}
-
-// retype carries a value of a column whose type has changed since it was described.
-func retype(v row.Value, to *row.Type) (row.Value, bool) {
-	text := string(row.AppendText(nil, v))
-	if out, err := row.Parse(to, text); err == nil {
-		return out, true
-	}
-	return row.NewString(row.Text, text), false
 }
 
 // decodeValue converts what the driver gave, or returns it as Text or Bytes.

@@ -47,13 +47,6 @@ func (c *column) rowColumn() row.Column {
 	return row.Column{Name: c.name, Type: c.rowType(), NotNull: !c.nullable}
 }
 
-func (s *source) captured() (names []capture.TableName) {
-	for _, t := range s.Source.Tables {
-		names = append(names, capture.NameOf(t))
-	}
-	return names
-}
-
 // List implements capture.Source. A table's schema is its database.
 func (s *source) List(ctx context.Context) (names []capture.TableName, err error) {
 	var name capture.TableName

@@ -115,7 +115,7 @@ func (s *source) filterProblems(ctx context.Context, settings variables, account
 }
 
 func (s *source) tableProblems(ctx context.Context, account string) (list problem.List, err error) {
-	tables, err := s.loadTables(ctx, s.captured())
+	tables, err := s.loadTables(ctx, s.TableNames())
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/client"
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/google/uuid"
+
+	"braid/pkg/capture"
 )
 
 // An idle server sends a heartbeat this often. One that is silent for longestSilence is taken as gone.
@@ -64,15 +66,5 @@ func (s *source) dump(ctx context.Context, identity uuid.UUID, command []byte) (
 		raw.Close()
 		return nil, fmt.Errorf("connect for the binary log: %w", err)
 	}
-	return newDump(patientReader{conn.Conn.Conn}, raw), nil
-}
-
-// patientReader fails when the server has been silent for longer than it can be.
-type patientReader struct{ net.Conn }
-
-func (r patientReader) Read(p []byte) (int, error) {
-	if err := r.SetReadDeadline(time.Now().Add(longestSilence)); err != nil {
-		return 0, err
-	}
-	return r.Conn.Read(p)
+	return newDump(capture.PatientReader{Conn: conn.Conn.Conn, Patience: longestSilence}, raw), nil
 }

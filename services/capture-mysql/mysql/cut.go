@@ -18,8 +18,6 @@ import (
 // cutTime is how long Cut looks for a quiet moment. The log waits meanwhile.
 const cutTime = 5 * time.Second
 
-var _ capture.Cutter = (*source)(nil)
-
 // tableCopy is an open transaction. Of those that wrote to the table, it sees exactly the ones in shown.
 type tableCopy struct {
 	conn   *sql.Conn

@@ -165,7 +165,7 @@ func (l *layout) read(in *cursor, i image, patched bitmap, values row.Row, m *me
 		default:
 			v, ok := f.fromLog(raw, m)
 			if ok && s.convert != nil {
-				v, ok = convert(v, s.convert)
+				v, ok = capture.Retype(v, s.convert)
 			}
 			if !ok {
 				bad = f.badValue(f.name)
@@ -176,13 +176,4 @@ func (l *layout) read(in *cursor, i image, patched bitmap, values row.Row, m *me
 		}
 	}
 	return unknown, bad
-}
-
-// convert gives a value that was logged before its column's type changed the new type.
-func convert(v row.Value, to *row.Type) (converted row.Value, ok bool) {
-	text := v.String()
-	if converted, err := row.Parse(to, text); err == nil {
-		return converted, true
-	}
-	return row.NewString(row.Text, text), false
 }

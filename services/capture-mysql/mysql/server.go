@@ -2,10 +2,8 @@ package mysql
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"regexp"
-	"strings"
 
 	"github.com/google/uuid"
 
@@ -21,13 +19,11 @@ const (
 
 func (s *source) loadVersion(ctx context.Context) error {
 	var version string
-	var lowerCase, major, minor, patch int
+	var lowerCase int
 	if err := eachRow(ctx, s.db, "SELECT @@version, @@lower_case_table_names", nil, &version, &lowerCase); err != nil {
 		return err
 	}
-	_, err := fmt.Sscanf(version, "%d.%d.%d", &major, &minor, &patch)
-	s.version, s.foldsNames = major*1_00_00+minor*1_00+patch, lowerCase != 0
-	if err != nil || s.version < oldestVersion || strings.Contains(version, "MariaDB") {
+	if s.version, s.foldsNames = mysqldb.Release(version), lowerCase != 0; s.version < oldestVersion {
 		return s.unsupported()
 	}
 	return nil

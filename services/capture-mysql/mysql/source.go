@@ -48,7 +48,6 @@ var settings = map[string]string{
 const (
 	tableDenied     = 1142
 	columnDenied    = 1143
-	unknownVariable = 1193
 	privilegeDenied = 1227
 	unreadableLog   = 1236
 )
@@ -70,6 +69,12 @@ type source struct {
 	readers map[int]*reader
 }
 
+var (
+	_ capture.Auditor  = (*source)(nil)
+	_ capture.Cutter   = (*source)(nil)
+	_ capture.Referrer = (*source)(nil)
+)
+
 func open(ctx context.Context, config capture.Config) (capture.Source, error) {
 	login, err := mysqldb.Parse(config.URL)
 	if err != nil {
@@ -77,7 +82,7 @@ func open(ctx context.Context, config capture.Config) (capture.Source, error) {
 	}
 	maps.Copy(login.Params, settings)
 	s := &source{Config: config, login: login, readers: map[int]*reader{}}
-	if s.db, err = mysqldb.Open(ctx, login); mysqldb.Number(err) == unknownVariable {
+	if s.db, err = mysqldb.Open(ctx, login); mysqldb.Number(err) == mysqldb.UnknownVariable {
 		return nil, s.unsupported()
 	} else if err != nil {
 		return nil, err

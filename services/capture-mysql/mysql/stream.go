@@ -69,11 +69,11 @@ func (s *source) loadCatalog(ctx context.Context) (*catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	tables, err := s.loadTables(ctx, s.captured())
+	tables, err := s.loadTables(ctx, s.TableNames())
 	if err != nil {
 		return nil, err
 	}
-	cascades, err := s.loadCascades(ctx, s.captured())
+	cascades, err := s.loadCascades(ctx, s.TableNames())
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"braid/pkg/capture"
+	"braid/pkg/postgresdb"
 )
 
 // relation is a table as the catalog has it. The queries here take no lock on it.
@@ -63,7 +64,7 @@ type leaf struct {
 
 func (r *relation) name() capture.TableName { return capture.TableName{Schema: r.Schema, Name: r.Name} }
 
-func (r *relation) quoted() string { return quote(r.Schema, r.Name) }
+func (r *relation) quoted() string { return postgresdb.Quote(r.Schema, r.Name) }
 
 // only names the table with its partitions, but without the tables that inherit from it.
 func (r *relation) only() string {
@@ -157,10 +158,7 @@ func (s *source) loadRelations(ctx context.Context, names []capture.TableName) (
 
 // loadCaptured returns the configured tables in order, with nil for one that is gone.
 func (s *source) loadCaptured(ctx context.Context) ([]*relation, error) {
-	names := make([]capture.TableName, len(s.Source.Tables))
-	for i, t := range s.Source.Tables {
-		names[i] = capture.NameOf(t)
-	}
+	names := s.TableNames()
 	found, err := s.loadRelations(ctx, names)
 	relations := make([]*relation, len(names))
 	for i, name := range names {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"braid/pkg/capture"
+	"braid/pkg/postgresdb"
 	"braid/pkg/problem"
 	"braid/pkg/row"
 	"braid/pkg/spec"
@@ -96,7 +97,7 @@ func (s *source) problems(ctx context.Context, relations []*relation) (list prob
 	}
 	if !server.mayPublish && s.Source.Publication == "" {
 		list = append(list, problem.New("postgres.privilege", "role %s may not create a publication; or name a DBA's with `publication:`", s.role()).
-			WithFix("GRANT CREATE ON DATABASE %s TO %s;", quote(server.database), s.role()))
+			WithFix("GRANT CREATE ON DATABASE %s TO %s;", postgresdb.Quote(server.database), s.role()))
 	}
 	named, err := s.loadPublication(ctx)
 	if err != nil {
@@ -104,7 +105,7 @@ func (s *source) problems(ctx context.Context, relations []*relation) (list prob
 	}
 	if s.Source.Publication != "" && named == nil {
 		list = append(list, problem.New("postgres.publication", "publication %s does not exist", s.Source.Publication).
-			WithFix("CREATE PUBLICATION %s;", quote(s.Source.Publication)))
+			WithFix("CREATE PUBLICATION %s;", postgresdb.Quote(s.Source.Publication)))
 	}
 	holders := map[uint32]spec.Table{}
 	for i, t := range s.Source.Tables {
@@ -130,7 +131,7 @@ func (s *source) problems(ctx context.Context, relations []*relation) (list prob
 	return list, nil
 }
 
-func (s *source) role() string { return quote(s.pool.Config().ConnConfig.User) }
+func (s *source) role() string { return postgresdb.Quote(s.pool.Config().ConnConfig.User) }
 
 // tableProblems returns what keeps one table from being captured.
 func (s *source) tableProblems(t spec.Table, r *relation) problem.List {
@@ -138,17 +139,17 @@ func (s *source) tableProblems(t spec.Table, r *relation) problem.List {
 	for _, l := range r.leaves {
 		if !l.Logged {
 			list = append(list, problem.New("postgres.unlogged", "%s.%s is unlogged or foreign, so its changes are not in the log", l.Schema, l.Name).
-				WithFix("ALTER TABLE %s SET LOGGED;", quote(l.Schema, l.Name)))
+				WithFix("ALTER TABLE %s SET LOGGED;", postgresdb.Quote(l.Schema, l.Name)))
 		}
 	}
 	switch name := s.Source.Publication; {
 	case name == "":
 	case r.published == nil:
 		list = append(list, problem.New("postgres.publication", "publication %s does not have all of %s", name, t).
-			WithFix("ALTER PUBLICATION %s ADD TABLE %s;", quote(name), r.only()))
+			WithFix("ALTER PUBLICATION %s ADD TABLE %s;", postgresdb.Quote(name), r.only()))
 	case !r.published.publication.Inserts || !t.Topic.Stream && !r.published.publication.Everything:
 		list = append(list, problem.New("postgres.publication", "publication %s leaves out some kinds of change to %s", name, t).
-			WithFix("ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate');", quote(name)))
+			WithFix("ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate');", postgresdb.Quote(name)))
 	}
 	return list
 }
@@ -156,7 +157,7 @@ func (s *source) tableProblems(t spec.Table, r *relation) problem.List {
 func (s *source) accessProblems(t spec.Table, r *relation) (list problem.List) {
 	if !r.Usable {
 		list = append(list, problem.New("postgres.privilege", "the role may not use the schema of %s", t).
-			WithFix("GRANT USAGE ON SCHEMA %s TO %s;", quote(r.Schema), s.role()))
+			WithFix("GRANT USAGE ON SCHEMA %s TO %s;", postgresdb.Quote(r.Schema), s.role()))
 	}
 	hidden := func(want row.Column) bool { c := r.column(want.Name); return c != nil && !c.Readable }
 	// The copy of a keyless table takes a lock, which a grant on columns does not allow.
@@ -175,7 +176,7 @@ func keyProblems(t spec.Table, r *relation) (list problem.List) {
 	for _, name := range row.Names(t.Topic.Schema.Key) {
 		if c := r.column(name); c != nil && !c.NotNull {
 			list = append(list, problem.New("postgres.key", "the key column %s of %s may be NULL", name, t).
-				WithFix("ALTER TABLE %s ALTER COLUMN %s SET NOT NULL;", r.quoted(), quote(name)))
+				WithFix("ALTER TABLE %s ALTER COLUMN %s SET NOT NULL;", r.quoted(), postgresdb.Quote(name)))
 		}
 	}
 	if r.Deferrable && !t.Topic.Stream && slices.Equal(r.Key, row.Names(t.Topic.Schema.Key)) {
@@ -202,9 +203,9 @@ func identityProblems(t spec.Table, r *relation) (list problem.List) {
 		identity = "DEFAULT"
 	}
 	for _, l := range r.leaves {
-		fix := fmt.Sprintf("ALTER TABLE %s REPLICA IDENTITY %s;", quote(l.Schema, l.Name), identity)
+		fix := fmt.Sprintf("ALTER TABLE %s REPLICA IDENTITY %s;", postgresdb.Quote(l.Schema, l.Name), identity)
 		if virtual && identity == "FULL" {
-			fix = fmt.Sprintf("ALTER TABLE %s ADD PRIMARY KEY (%s), REPLICA IDENTITY DEFAULT;", quote(l.Schema, l.Name), quoteAll(key))
+			fix = fmt.Sprintf("ALTER TABLE %s ADD PRIMARY KEY (%s), REPLICA IDENTITY DEFAULT;", postgresdb.Quote(l.Schema, l.Name), quoteAll(key))
 		}
 		switch {
 		case l.Full && virtual:

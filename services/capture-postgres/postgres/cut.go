@@ -10,12 +10,6 @@ import (
 	"braid/pkg/row"
 )
 
-var (
-	_ capture.Cutter      = (*source)(nil)
-	_ capture.Auditor     = (*source)(nil)
-	_ capture.Partitioner = (*source)(nil)
-)
-
 // tableCopy is an open transaction, whose snapshot is the cut between the copy and the log.
 type tableCopy struct {
 	conn     *pgxpool.Conn

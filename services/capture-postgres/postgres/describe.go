@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"braid/pkg/capture"
+	"braid/pkg/postgresdb"
 	"braid/pkg/problem"
 	"braid/pkg/row"
 	"braid/pkg/spec"
@@ -81,10 +82,10 @@ func (s *source) unavailable(r *relation, c column) *problem.Error {
 		return nil
 	case c.Generated != "":
 		return problem.New("postgres.generated_column", "publication %s leaves out the generated column %s of %s", s.Source.Publication, c.Name, r.name()).
-			WithFix("ALTER PUBLICATION %s SET (publish_generated_columns = stored);", quote(s.Source.Publication))
+			WithFix("ALTER PUBLICATION %s SET (publish_generated_columns = stored);", postgresdb.Quote(s.Source.Publication))
 	}
 	return problem.New("postgres.unpublished_column", "publication %s leaves out column %s of %s", s.Source.Publication, c.Name, r.name()).
-		WithFix("ALTER PUBLICATION %[1]s DROP TABLE %[2]s; ALTER PUBLICATION %[1]s ADD TABLE %[2]s;", quote(s.Source.Publication), r.quoted())
+		WithFix("ALTER PUBLICATION %[1]s DROP TABLE %[2]s; ALTER PUBLICATION %[1]s ADD TABLE %[2]s;", postgresdb.Quote(s.Source.Publication), r.quoted())
 }
 
 // origins tells a column that was dropped and added again, or converted between types that Braid takes as one.

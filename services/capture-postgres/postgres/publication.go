@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"braid/pkg/capture"
+	"braid/pkg/postgresdb"
 	"braid/pkg/problem"
 	"braid/pkg/spec"
 )
@@ -137,13 +138,13 @@ func (s *source) publicationStatements(ctx context.Context, relations []*relatio
 	for i, name := range s.ownPublications() {
 		switch exists := slices.ContainsFunc(members, func(m member) bool { return m.Publication == name }); {
 		case exists && s.Source.Publication != "":
-			statements = append(statements, "DROP PUBLICATION "+quote(name))
+			statements = append(statements, "DROP PUBLICATION "+postgresdb.Quote(name))
 		case !exists && s.Source.Publication == "" && add:
 			options := "publish = " + literal([]string{"insert, update, delete, truncate", "insert"}[i])
 			if s.version >= generatedVersion {
 				options += ", publish_generated_columns = stored"
 			}
-			statements = append(statements, fmt.Sprintf("CREATE PUBLICATION %s WITH (%s)", quote(name), options))
+			statements = append(statements, fmt.Sprintf("CREATE PUBLICATION %s WITH (%s)", postgresdb.Quote(name), options))
 		}
 	}
 	if s.Source.Publication != "" {
@@ -157,12 +158,12 @@ func (s *source) publicationStatements(ctx context.Context, relations []*relatio
 		}
 		m := member{s.ownPublicationOf(t), r.OID, r.Schema, r.Name}
 		if wanted = append(wanted, m); add && !slices.Contains(members, m) {
-			statements = append(statements, fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE %s", quote(m.Publication), r.only()))
+			statements = append(statements, fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE %s", postgresdb.Quote(m.Publication), r.only()))
 		}
 	}
 	for _, m := range members {
 		if m.Table != 0 && !slices.Contains(wanted, m) {
-			statements = append(statements, fmt.Sprintf("ALTER PUBLICATION %s DROP TABLE ONLY %s", quote(m.Publication), quote(m.Schema, m.Name)))
+			statements = append(statements, fmt.Sprintf("ALTER PUBLICATION %s DROP TABLE ONLY %s", postgresdb.Quote(m.Publication), postgresdb.Quote(m.Schema, m.Name)))
 		}
 	}
 	return statements, nil
@@ -174,7 +175,7 @@ func (s *source) alter(ctx context.Context, statement string) error {
 		_, err := tx.Exec(ctx, "SET LOCAL lock_timeout = '3s'; "+statement)
 		return err
 	})
-	if sqlState(err) == insufficientPrivilege {
+	if postgresdb.State(err) == postgresdb.Denied {
 		return problem.New("postgres.privilege", "%v", err).WithFix("as a role that may, run: %s;", statement)
 	}
 	if err != nil {

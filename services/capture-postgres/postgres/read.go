@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"braid/pkg/capture"
+	"braid/pkg/postgresdb"
 	"braid/pkg/problem"
 	"braid/pkg/row"
 	"braid/pkg/spec"
@@ -62,7 +63,7 @@ func newReader(t spec.Table, r *relation) (*reader, error) {
 		if c == nil {
 			return nil, fmt.Errorf("table %s has no column %s", t, name)
 		}
-		base, expression := r.types.base(c.Type), quote(name)
+		base, expression := r.types.base(c.Type), postgresdb.Quote(name)
 		if base.OID != c.Type { // a domain over an enum has no operators
 			expression += "::" + base.SQL
 		}

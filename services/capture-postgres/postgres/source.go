@@ -8,19 +8,17 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"braid/pkg/capture"
+	"braid/pkg/postgresdb"
 	"braid/pkg/problem"
 )
 
@@ -28,7 +26,6 @@ import (
 var Driver = capture.Driver{Connector: "postgresql", Open: open, Retained: retained}
 
 const (
-	connectTimeout = 10 * time.Second
 	// maxConnections leaves room beside capture's readers for a fence, a description and a lookup.
 	maxConnections = 8
 	// The first releases with logical messages in pgoutput, failover slots, and generated columns in the log.
@@ -37,18 +34,13 @@ const (
 	generatedVersion = 18_00_00
 )
 
-// settings override whatever the server, the database or the role sets.
+// settings are those that capture needs beside the shared ones.
 var settings = map[string]string{
-	"client_encoding": "UTF8", "DateStyle": "ISO", "TimeZone": "UTC", "IntervalStyle": "postgres",
-	"bytea_output": "hex", "extra_float_digits": "3", "standard_conforming_strings": "on",
-	"statement_timeout": "0", "lock_timeout": "0", "idle_in_transaction_session_timeout": "0",
-	"default_transaction_isolation": "read committed", "default_transaction_read_only": "off",
-	// A read that a policy would filter fails instead.
-	"row_security": "off",
+	"default_transaction_read_only": "off",
 	// A fence waits for the local disk, and for no standby.
 	"synchronous_commit": "local",
 	// A chunk follows the key's index even when the table has no statistics.
-	"enable_sort": "off", "jit": "off", "max_parallel_workers_per_gather": "0",
+	"enable_sort": "off", "max_parallel_workers_per_gather": "0",
 }
 
 // An extension's type, such as citext, is compared by its own operators only if they are on the path.
@@ -78,19 +70,21 @@ type source struct {
 	described atomic.Pointer[described]
 }
 
+var (
+	_ capture.Cutter      = (*source)(nil)
+	_ capture.Auditor     = (*source)(nil)
+	_ capture.Partitioner = (*source)(nil)
+	_ capture.Referrer    = (*source)(nil)
+)
+
 func open(ctx context.Context, config capture.Config) (capture.Source, error) {
 	poolConfig, err := pgxpool.ParseConfig(config.URL)
 	if err != nil {
-		// The driver's message quotes a URL in which it may not have found the password.
-		return nil, problem.New("postgres.url", "the URL of source %s is not one for PostgreSQL, or names a file that cannot be read", config.Source.Name).
-			WithFix("write it as postgres://USER:PASSWORD@HOST:5432/DATABASE")
+		return nil, postgresdb.BadURL("the URL of source " + config.Source.Name)
 	}
-	conn := poolConfig.ConnConfig
-	maps.Copy(conn.RuntimeParams, settings)
-	conn.RuntimeParams["application_name"] = cmp.Or(config.Name, "braid")
-	delete(conn.RuntimeParams, "replication")
-	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
-	poolConfig.MaxConns, poolConfig.MaxConnIdleTime, poolConfig.PingTimeout = maxConnections, time.Minute, connectTimeout
+	postgresdb.Configure(&poolConfig.ConnConfig.Config, settings)
+	poolConfig.ConnConfig.RuntimeParams["application_name"] = cmp.Or(config.Name, "braid")
+	poolConfig.MaxConns, poolConfig.MaxConnIdleTime, poolConfig.PingTimeout = maxConnections, time.Minute, postgresdb.ConnectWithin
 	poolConfig.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, prepareSession)
 		return err
@@ -111,26 +105,14 @@ func open(ctx context.Context, config capture.Config) (capture.Source, error) {
 
 // connectError tells a refusal, which lasts, from a server that is away.
 func (s *source) connectError(err error) error {
-	if p := problem.Untrusted(err, "PostgreSQL", "the URL's sslrootcert"); p != nil {
+	if p := postgresdb.Untrusted(err); p != nil {
 		return p
 	}
-	if code := sqlState(err); strings.HasPrefix(code, "28") || code == "3D000" || code == insufficientPrivilege {
+	if postgresdb.Refusal(err) != nil {
 		return problem.New("postgres.refused", "source %s: %v", s.Source.Name, err).
 			WithFix("check the URL's user, password and database, and the server's pg_hba.conf")
 	}
 	return err
-}
-
-const (
-	insufficientPrivilege = "42501"
-	undefinedObject       = "42704"
-)
-
-func sqlState(err error) string {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return e.Code
-	}
-	return ""
 }
 
 // Close implements capture.Source.
@@ -161,12 +143,10 @@ func collect[T any](ctx context.Context, s *source, scan pgx.RowToFunc[T], sql s
 	return pgx.CollectRows(rows, scan)
 }
 
-func quote(parts ...string) string { return pgx.Identifier(parts).Sanitize() }
-
 func quoteAll(names []string) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
-		quoted[i] = quote(name)
+		quoted[i] = postgresdb.Quote(name)
 	}
 	return strings.Join(quoted, ", ")
 }

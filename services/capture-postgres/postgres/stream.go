@@ -19,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"braid/pkg/capture"
+	"braid/pkg/postgresdb"
 )
 
 const (
@@ -43,7 +44,7 @@ const (
 type stream struct {
 	source  *source
 	conn    net.Conn
-	socket  patientReader
+	socket  dawdlingReader
 	in      *bufio.Reader
 	header  [5]byte
 	decoder *decoder
@@ -108,7 +109,8 @@ func (s *source) Stream(ctx context.Context, from capture.Position) (_ capture.S
 	if err != nil {
 		return nil, err
 	}
-	st := &stream{source: s, conn: taken.Conn, socket: patientReader{Conn: taken.Conn}, opened: at.lsn, closing: make(chan struct{})}
+	st := &stream{source: s, conn: taken.Conn, opened: at.lsn, closing: make(chan struct{})}
+	st.socket.PatientReader = capture.PatientReader{Conn: taken.Conn, Patience: senderTimeout * 3 / 2}
 	st.in = bufio.NewReaderSize(&st.socket, readBytes)
 	st.decoder = newDecoder(at, &layouts{s, relations}, s.streamed.add)
 	if err := st.start(ctx, st.decoder.resume(confirmed)); err != nil {
@@ -136,30 +138,27 @@ func (s *source) checkSlot(ctx context.Context, at position) (confirmed pglogrep
 	return found.Confirmed, nil
 }
 
-// patientReader fails when the server has been silent for longer than it can be.
-type patientReader struct {
-	net.Conn
+// dawdlingReader lets the messages of a long transaction gather between its reads.
+type dawdlingReader struct {
+	capture.PatientReader
 	// dawdle asks for a pause before a read that follows a short one. last is the size of that.
 	dawdle bool
 	last   int
 }
 
-func (r *patientReader) Read(p []byte) (_ int, err error) {
+func (r *dawdlingReader) Read(p []byte) (_ int, err error) {
 	// TLS gives one record a read, however many are waiting.
 	if _, secure := r.Conn.(*tls.Conn); !secure && r.dawdle && r.last < readBytes/32 {
 		time.Sleep(readPause)
 	}
-	if err := r.SetReadDeadline(time.Now().Add(senderTimeout * 3 / 2)); err != nil {
-		return 0, err
-	}
-	r.last, err = r.Conn.Read(p)
+	r.last, err = r.PatientReader.Read(p)
 	return r.last, err
 }
 
 func (s *stream) start(ctx context.Context, from pglogrepl.LSN) error {
 	defer context.AfterFunc(ctx, func() { s.conn.Close() })()
 	err := s.send(&pgproto3.Query{String: fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', messages 'true', publication_names %s)",
-		quote(s.source.slotName()), from, literal(quoteAll(s.source.publications())))})
+		postgresdb.Quote(s.source.slotName()), from, literal(quoteAll(s.source.publications())))})
 	for kind := byte(0); err == nil && kind != 'W'; { // CopyBothResponse
 		kind, _, err = s.receive()
 	}
@@ -197,6 +196,7 @@ func (s *stream) receive() (kind byte, body []byte, err error) {
 	if err := report.Decode(body); err != nil {
 		return 0, nil, err
 	}
+	const undefinedObject = "42704"
 	switch {
 	case report.Code == undefinedObject || report.Routine == "LoadPublications":
 		return 0, nil, fmt.Errorf("%w: %s", capture.ErrLost, report.Message)

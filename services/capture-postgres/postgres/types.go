@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"braid/pkg/postgresdb"
 	"braid/pkg/problem"
 	"braid/pkg/row"
 )
@@ -101,11 +102,10 @@ func (all types) rowType(oid uint32, modifier int32) row.Type {
 
 // decimalType widens a scale that is negative, or above the precision, to the digits that PostgreSQL prints.
 func decimalType(modifier int32) row.Type {
-	const header = 4
-	if modifier < header {
+	if modifier < postgresdb.Header {
 		return row.Of(row.Decimal)
 	}
-	precision, scale := int(modifier-header)>>16, int((modifier-header)<<21>>21)
+	precision, scale := postgresdb.Numeric(modifier)
 	return row.Type{Kind: row.Decimal, Precision: max(precision, precision-scale, scale), Scale: max(scale, 0)}
 }
 

@@ -91,23 +91,14 @@ type conn struct {
 	foldsTables      bool
 }
 
-var version = regexp.MustCompile(`^(\d+)\.(\d+)\.(\d+)`)
-
-func supported(name string) bool {
-	var number [3]int
-	for i, part := range version.FindStringSubmatch(name) {
-		if i > 0 {
-			number[i-1], _ = strconv.Atoi(part) // the pattern has only digits
-		}
-	}
-	return !strings.Contains(name, "MariaDB") && (number[0] > 8 || number[0] == 8 && (number[1] > 0 || number[2] >= 19))
-}
+// oldestVersion is the first whose INSERT can give the new row a name.
+const oldestVersion = 8_00_19
 
 var errVersion = problem.New("mysql.version", "the server is not MySQL 8.0.19 or later").WithFix("upgrade it; for StarRocks, use a `starrocks` sink")
 
 func (d *dialect) Connect(ctx context.Context) (table.Conn, error) {
 	db, err := mysqldb.Open(ctx, d.config)
-	if mysqldb.Number(err) == unknownVariable {
+	if mysqldb.Number(err) == mysqldb.UnknownVariable {
 		return nil, errVersion
 	} else if err != nil {
 		return nil, err
@@ -120,7 +111,7 @@ func (d *dialect) Connect(ctx context.Context) (table.Conn, error) {
 	var name, collation string
 	err = c.session.QueryRowContext(ctx, "SELECT version(), @@collation_database, @@server_uuid, @@local_infile, @@max_allowed_packet, @@lower_case_table_names = 1").
 		Scan(&name, &collation, &c.server, &c.loads, &c.packetBytes, &c.foldsTables)
-	if err == nil && !supported(name) {
+	if err == nil && mysqldb.Release(name) < oldestVersion {
 		err = errVersion
 	}
 	if err != nil {
@@ -152,16 +143,7 @@ func (c *conn) Query(ctx context.Context, query string, each func([][]byte) erro
 		return fault(err)
 	}
 	defer rows.Close()
-	names, err := rows.Columns()
-	fields, into := make([][]byte, len(names)), make([]any, len(names))
-	for i := range into {
-		into[i] = (*sql.RawBytes)(&fields[i])
-	}
-	for err == nil && rows.Next() {
-		if err = rows.Scan(into...); err == nil {
-			err = each(fields)
-		}
-	}
+	err = mysqldb.EachRow(rows, each)
 	if _, refusal := errors.AsType[*table.Fault](err); err != nil && !refusal {
 		abandon() // the rest of a scan may be long
 	}
@@ -192,11 +174,10 @@ func (c *conn) Evict(ctx context.Context, tag string) error {
 
 // The server's errors that need more than a cause.
 const (
-	syntaxError     = 1064
-	unknownVariable = 1193
-	overflow        = 1690
-	loadForbidden   = 1148
-	loadDisabled    = 3948
+	syntaxError   = 1064
+	overflow      = 1690
+	loadForbidden = 1148
+	loadDisabled  = 3948
 )
 
 // causes are by error number. The rest go by their SQLSTATE.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"braid/pkg/postgresdb"
 	"braid/pkg/problem"
 	"braid/services/sql-sink/table"
 )
@@ -21,7 +22,7 @@ func relation(name table.Name) string {
 
 func (c *conn) Locate(ctx context.Context, name table.Name) (table.Name, string, error) {
 	rows, err := table.Strings(ctx, c, `
-		SELECT coalesce((SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = to_regclass(`+syntax.Literal(quote(name.Table))+`)),
+		SELECT coalesce((SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = to_regclass(`+syntax.Literal(postgresdb.Quote(name.Table))+`)),
 			current_schema(), 'public'), current_database(), has_function_privilege('pg_control_system()', 'EXECUTE')`)
 	if err != nil {
 		return name, "", err
@@ -87,7 +88,7 @@ func (c *conn) Describe(ctx context.Context, name table.Name) (*table.Table, err
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
-	oid, role, quoted := found[0][0], quote(found[0][4]), quote(name.Schema, name.Table)
+	oid, role, quoted := found[0][0], postgresdb.Quote(found[0][4]), postgresdb.Quote(name.Schema, name.Table)
 	switch r := found[0]; {
 	case r[5] == yes:
 		t.Unfit = append(t.Unfit, problem.New(table.CodeTable, "the server is a standby").WithFix("connect to the primary"))
@@ -127,7 +128,7 @@ func (c *conn) Lacks(ctx context.Context, name table.Name, rights []string) (pro
 	if err != nil {
 		return nil, err
 	}
-	role, schema, quoted := quote(found[0][0]), quote(name.Schema), quote(name.Schema, name.Table)
+	role, schema, quoted := postgresdb.Quote(found[0][0]), postgresdb.Quote(name.Schema), postgresdb.Quote(name.Schema, name.Table)
 	lacks := func(what, fix string) {
 		problems = append(problems, problem.New(table.CodePrivilege, "role %s %s", role, what).WithFix("%s;", fix))
 	}

@@ -9,14 +9,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"braid/pkg/postgresdb"
 	"braid/pkg/problem"
 	"braid/pkg/spec"
 	"braid/services/sql-sink/table"
@@ -26,42 +25,29 @@ import (
 var Driver = table.Driver(spec.Postgres, open)
 
 const (
-	connectWithin = 10 * time.Second
 	oldestVersion = "140000"
 	longestName   = 63
 )
 
 var syntax = table.Syntax{
-	Server: "PostgreSQL", Quote: quote, OpenString: "E'",
+	Server: "PostgreSQL", Quote: postgresdb.Quote, OpenString: "E'",
 	Begin:          "BEGIN; SET CONSTRAINTS ALL IMMEDIATE",
 	Impatience:     "SET lock_timeout = '5s'; SET idle_in_transaction_session_timeout = '10s'; SET idle_session_timeout = '10s'",
 	SkipDuplicates: " ON CONFLICT DO NOTHING",
 	ShortText:      `text COLLATE "C"`, LongText: "text",
 }
 
-var settings = map[string]string{
-	"application_name": "braid", "client_encoding": "UTF8", "backslash_quote": "on", "standard_conforming_strings": "on", "array_nulls": "on",
-	"DateStyle": "ISO", "IntervalStyle": "postgres", "TimeZone": "UTC", "bytea_output": "hex", "extra_float_digits": "3",
-	"statement_timeout": "0", "lock_timeout": "0", "idle_in_transaction_session_timeout": "0",
-	"default_transaction_isolation": "read committed", "client_min_messages": "error", "jit": "off",
-	// A statement that a policy would filter fails instead.
-	"row_security": "off",
-}
-
-func quote(parts ...string) string { return pgx.Identifier(parts).Sanitize() }
+// settings are those that the sink needs beside the shared ones.
+var settings = map[string]string{"application_name": "braid", "backslash_quote": "on", "array_nulls": "on", "client_min_messages": "error"}
 
 type dialect struct{ config *pgconn.Config }
 
 func open(url string) (table.Dialect, error) {
 	config, err := pgconn.ParseConfig(url)
 	if err != nil {
-		// The driver's message quotes a URL in which it may not have found the password.
-		return nil, problem.New("postgres.url", "the sink's URL is not one for PostgreSQL, or names a file that cannot be read").
-			WithFix("write it as postgres://USER:PASSWORD@HOST:5432/DATABASE")
+		return nil, postgresdb.BadURL("the sink's URL")
 	}
-	maps.Copy(config.RuntimeParams, settings)
-	delete(config.RuntimeParams, "replication")
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectWithin)
+	postgresdb.Configure(config, settings)
 	return dialect{config}, nil
 }
 
@@ -78,7 +64,7 @@ func (dialect) Misnamed(name string, column bool) string {
 }
 
 func (dialect) Redefine(c *table.Column, sqlType string, notNull bool) string {
-	alter, nulls := "ALTER COLUMN "+quote(c.Name), " DROP NOT NULL"
+	alter, nulls := "ALTER COLUMN "+postgresdb.Quote(c.Name), " DROP NOT NULL"
 	if notNull {
 		nulls = " SET NOT NULL"
 	}
@@ -90,10 +76,10 @@ func (dialect) Redefine(c *table.Column, sqlType string, notNull bool) string {
 	if base, _, _ := strings.Cut(c.SQL, "("); strings.HasPrefix(sqlType, base) || c.SQL == "real" {
 		via = "::"
 	}
-	return alter + " TYPE " + sqlType + " USING " + quote(c.Name) + via + sqlType + ", " + alter + nulls
+	return alter + " TYPE " + sqlType + " USING " + postgresdb.Quote(c.Name) + via + sqlType + ", " + alter + nulls
 }
 
-func (dialect) DropKey(u table.Unique) string { return "DROP CONSTRAINT " + quote(u.Name) }
+func (dialect) DropKey(u table.Unique) string { return "DROP CONSTRAINT " + postgresdb.Quote(u.Name) }
 
 // conn is a session.
 type conn struct {
@@ -111,10 +97,10 @@ const greeting = `
 
 func (d dialect) Connect(ctx context.Context) (table.Conn, error) {
 	pg, err := pgconn.ConnectConfig(ctx, d.config.Copy())
-	if p := problem.Untrusted(err, "PostgreSQL", "the URL's sslrootcert"); p != nil {
+	if p := postgresdb.Untrusted(err); p != nil {
 		return nil, p
 	}
-	if e, answered := errors.AsType[*pgconn.PgError](err); answered && (strings.HasPrefix(e.Code, "28") || e.Code == "3D000" || e.Code == denied) {
+	if e := postgresdb.Refusal(err); e != nil {
 		return nil, problem.New("postgres.refused", "PostgreSQL refused the login: %s", e.Message).
 			WithFix("check the URL's user, password and database, the role's CONNECT grant, and the server's pg_hba.conf")
 	} else if err != nil {
@@ -182,13 +168,11 @@ func (c *conn) Evict(ctx context.Context, tag string) error {
 	return err
 }
 
-const denied = "42501"
-
 // causes are by SQLSTATE, or else by its class. Any class that is not here is a trigger's own.
 var causes = map[string]table.Cause{
 	"23505": table.Duplicate, "23P01": table.Duplicate, "21000": table.Duplicate, "23503": table.Reference, "23001": table.Reference,
 	"22": table.BadValue, "54": table.BadValue, "40": table.Contention, "55P03": table.Contention,
-	"42P01": table.NoTable, "3F000": table.NoTable, denied: table.Denied,
+	"42P01": table.NoTable, "3F000": table.NoTable, postgresdb.Denied: table.Denied,
 	"08": table.Other, "0A": table.Other, "25": table.Other, "28": table.Other, "3B": table.Other, "3D": table.Other, "42": table.Other,
 	"53": table.Other, "55": table.Other, "57": table.Other, "58": table.Other, "72": table.Other, "F0": table.Other, "XX": table.Other,
 	"54011": table.Other, // too many columns

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"braid/pkg/postgresdb"
 	"braid/pkg/row"
 	"braid/services/sql-sink/table"
 )
@@ -11,8 +12,6 @@ import (
 const (
 	microseconds = 6
 	mostDigits   = 1000
-	// header is what PostgreSQL adds to the modifier of a type of varying length.
-	header = 4
 )
 
 func (d dialect) TypeOf(t row.Type, keys int) string {
@@ -93,12 +92,11 @@ func describeScalar(c *table.Column, base baseType) (exact, safe bool) {
 			c.Type.Flavor = row.Char
 		}
 		if modified {
-			c.MostChars = base.modifier - header
+			c.MostChars = base.modifier - postgresdb.Header
 		}
 		return !base.collated, true
 	case kind == row.Decimal && modified:
-		// The scale is 11 bits with a sign. A negative one rounds to tens or more.
-		c.Type.Precision, c.Type.Scale = (base.modifier-header)>>16, int(int16((base.modifier-header)<<5)>>5)
+		c.Type.Precision, c.Type.Scale = postgresdb.Numeric(int32(base.modifier))
 		return true, c.Type.Scale >= 0
 	case base.name == "jsonb":
 		c.HoldParsedJSON(writeNumber)

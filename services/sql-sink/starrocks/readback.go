@@ -3,7 +3,6 @@ package starrocks
 import (
 	"bytes"
 	"context"
-	"database/sql"
 	"encoding/json"
 	"reflect"
 	"slices"
@@ -48,7 +47,7 @@ func (t *target) read(ctx context.Context, m *mapping, where string, each func(i
 	}
 	values, key := make(row.Row, len(m.fields)), make(row.Row, len(m.key))
 	var id, encoded []byte
-	return t.query(ctx, func(texts []sql.RawBytes) error {
+	return t.query(ctx, func(texts [][]byte) error {
 		encoded = append(encoded[:0], '{')
 		for i, f := range m.fields {
 			if values[i] = f.fromText(texts[i]); i > 0 {

@@ -15,7 +15,7 @@ import (
 )
 
 // oldest is the first release whose DATETIME keeps microseconds.
-var oldest = []int{3, 3, 5}
+const oldest = 3_03_05
 
 // table is one that exists.
 type table struct {
@@ -79,8 +79,7 @@ func (t *target) Check(ctx context.Context, schema row.Schema) (string, error) {
 	// Nothing that a user may read tells one cluster from another.
 	claim := "StarRocks table " + t.Name()
 	var problems problem.List
-	release := make([]int, 3)
-	if n, _ := fmt.Sscanf(version[0][0], "%d.%d.%d", &release[0], &release[1], &release[2]); n == 3 && slices.Compare(release, oldest) < 0 {
+	if release := mysqldb.Release(version[0][0]); release > 0 && release < oldest {
 		problems = append(problems, problem.New("starrocks.version", "StarRocks %s would drop the fractions of seconds", version[0][0]).WithFix("upgrade it to 3.3.5 or later"))
 	}
 	problems = append(problems, checkNames(schema.Columns)...)

@@ -68,7 +68,7 @@ func (t *target) Close() {
 func (t *target) slot(partition int32) slot { return slot{t.sql.DBName, t.name, partition} }
 
 // query passes each row of a statement's result to each. The values are good only during that call.
-func (t *target) query(ctx context.Context, each func([]sql.RawBytes) error, statement string, args ...any) (err error) {
+func (t *target) query(ctx context.Context, each func([][]byte) error, statement string, args ...any) (err error) {
 	t.connecting.Lock()
 	if t.pool == nil {
 		t.pool, err = mysqldb.Open(ctx, t.sql)
@@ -82,16 +82,7 @@ func (t *target) query(ctx context.Context, each func([]sql.RawBytes) error, sta
 		return t.explain(err)
 	}
 	defer rows.Close()
-	names, err := rows.Columns()
-	values, pointers := make([]sql.RawBytes, len(names)), make([]any, len(names))
-	for i := range values {
-		pointers[i] = &values[i]
-	}
-	for err == nil && rows.Next() {
-		if err = rows.Scan(pointers...); err == nil {
-			err = each(values)
-		}
-	}
+	err = mysqldb.EachRow(rows, each)
 	return errors.Join(err, rows.Err())
 }
 
@@ -99,7 +90,7 @@ func (t *target) query(ctx context.Context, each func([]sql.RawBytes) error, sta
 func (t *target) ask(ctx context.Context, statement string, args ...any) (result [][]string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
-	err = t.query(ctx, func(values []sql.RawBytes) error {
+	err = t.query(ctx, func(values [][]byte) error {
 		texts := make([]string, len(values))
 		for i, v := range values {
 			texts[i] = string(v)

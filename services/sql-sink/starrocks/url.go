@@ -18,10 +18,7 @@ import (
 )
 
 // The URL has these options, and those of a mysql:// URL for TLS.
-var (
-	ownOptions = []string{"http-port", "backends", "load-via", "replication-num"}
-	tlsOptions = []string{"ssl-mode", "ssl-ca", "ssl-cert", "ssl-key"}
-)
+var ownOptions = []string{"http-port", "backends", "load-via", "replication-num"}
 
 // address is a parsed URL.
 type address struct {
@@ -50,7 +47,7 @@ func parseAddress(text string) (*address, error) {
 	if err != nil || u.Scheme != "starrocks" && u.Scheme != "mysql" || u.Hostname() == "" || u.User.Username() == "" || len(u.Path) < 2 || u.Fragment != "" || !fitsHeader(u.Path[1:]) {
 		return nil, badURL("is malformed, or lacks a user, a host or a database")
 	}
-	known := slices.Concat(ownOptions, tlsOptions)
+	known := slices.Concat(ownOptions, mysqldb.Options)
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		if !slices.Contains(known, name) {
 			return nil, badURL("has the unknown option %.40q", name).WithFix("%s", problem.Suggest(name, known))
