@@ -70,7 +70,7 @@ func (s *session) lookUp(t *table, key row.Row) (found row.Row, bad *problem.Err
 		}
 	}
 	err = s.db.Lookup(s.ctx, t.index, []row.Row{key}, func(r row.Row, why *problem.Error) bool {
-		found, bad = row.Decode(nil, row.Append(nil, r...)), why
+		found, bad = r.Clone(), why
 		return true
 	})
 	return found, bad, err

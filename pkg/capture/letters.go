@@ -21,10 +21,9 @@ func (t *table) idPrefix() []byte { return append([]byte(t.topic.Name), 0) }
 // letter returns the dead letter for the event that encode has just refused. Its value is the row as JSON.
 func (e *encoder) letter(event format.Event, why *problem.Error) deadletter.Letter {
 	t := e.table
-	object := row.Type{Kind: row.Object, Fields: t.topic.Schema.Columns}
 	l := deadletter.Letter{
 		ID: row.Append(t.idPrefix(), e.keyRow...), Key: strings.Clone(e.keyRow.String()), Problem: why, Topic: t.topic.Name,
-		RecordKey: bytes.Clone(e.key), Value: row.AppendJSON(nil, &object, row.NewList(row.Object, event.After...)),
+		RecordKey: bytes.Clone(e.key), Value: row.AppendObject(nil, t.topic.Schema.Columns, event.After),
 	}
 	if len(t.keyAt) == 0 {
 		hash := sha256.Sum256(l.Value)

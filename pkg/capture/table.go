@@ -44,10 +44,7 @@ type table struct {
 func newTable(ctx context.Context, task *stage.Task, index int, s spec.Table) (*table, error) {
 	t := &table{
 		index: index, name: s.String(), spec: s, topic: s.Topic, info: task.Topics[s.Topic.Name],
-		registry: task.Registry, parked: map[string][]byte{},
-	}
-	for _, c := range t.topic.Schema.Key {
-		t.keyAt = append(t.keyAt, row.Index(t.topic.Schema.Columns, c.Name))
+		registry: task.Registry, keyAt: s.Topic.Schema.KeyPlaces(), parked: map[string][]byte{},
 	}
 	e, err := format.NewEncoder(ctx, t.topic.Topic, t.registry)
 	t.encoder = &encoder{table: t, format: e}

@@ -59,10 +59,7 @@ func (s *rowsServer) ReadTable(request *api.ReadTableRequest, stream api.SourceR
 
 // sendRange sends only between reads, so a slow caller keeps nothing open in the database.
 func sendRange(db Source, table int, schema row.Schema, rest Range, stream api.SourceRowsService_ReadTableServer) (err error) {
-	keyAt := make([]int, len(schema.Key))
-	for i, c := range schema.Key {
-		keyAt[i] = row.Index(schema.Columns, c.Name)
-	}
+	keyAt := schema.KeyPlaces()
 	for limit := firstLimit; len(rest) > 0; {
 		var rows []*api.KeyedRow
 		var data []byte

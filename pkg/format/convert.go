@@ -136,7 +136,7 @@ func fitDecimal(t *row.Type, v row.Value) (row.Value, bool) {
 			return v, false
 		}
 		digits, scale, _ := v.Big()
-		factor := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(max(want-scale, scale-want))), nil)
+		factor := row.Pow10(max(want-scale, scale-want))
 		if want >= scale {
 			digits.Mul(digits, factor)
 		} else if _, rest := digits.QuoRem(digits, factor, new(big.Int)); rest.Sign() != 0 {

@@ -29,6 +29,9 @@ func NewBigDecimal(unscaled *big.Int, scale int) Value {
 	return decimalOf(unscaled.Sign() < 0, strings.TrimPrefix(unscaled.String(), "-"), scale)
 }
 
+// Pow10 returns 10^n, which the caller may change.
+func Pow10(n int) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
+
 // Small returns a Decimal as unscaled × 10^-scale if it has at most 18 digits.
 func (v Value) Small() (unscaled int64, scale int, ok bool) { return v.n, int(v.x), v.s == "" }
 

@@ -182,6 +182,14 @@ type Schema struct {
 	Columns []Column `json:"columns"`
 }
 
+// KeyPlaces returns the position among Columns of each column of Key, or -1 for one that is not there.
+func (s Schema) KeyPlaces() (places []int) {
+	for _, c := range s.Key {
+		places = append(places, Index(s.Columns, c.Name))
+	}
+	return places
+}
+
 // Equal reports whether two schemas are the same in every detail.
 func (s Schema) Equal(t Schema) bool {
 	return slices.EqualFunc(s.Key, t.Key, Column.Equal) && slices.EqualFunc(s.Columns, t.Columns, Column.Equal)

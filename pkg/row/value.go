@@ -27,6 +27,9 @@ type tag struct {
 // Row is one value for each column.
 type Row []Value
 
+// Clone returns a row that shares no memory with r.
+func (r Row) Clone() Row { return Decode(nil, Append(nil, r...)) }
+
 // Dates and timestamps use these day and second counts for their infinities.
 const (
 	Infinity    = math.MaxInt64

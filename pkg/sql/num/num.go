@@ -77,7 +77,7 @@ func pow10(n int) *big.Int {
 	if n < len(powers) {
 		return big.NewInt(powers[n])
 	}
-	return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil)
+	return row.Pow10(n)
 }
 
 func fromBig(n *big.Int, scale int) row.Value {

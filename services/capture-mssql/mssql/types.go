@@ -209,7 +209,7 @@ func decodeValue(t *row.Type, value any) (row.Value, bool) {
 	case nil:
 		return row.Value{}, true
 	case int64:
-		if t.Kind == row.Int64 || t.Kind == row.Int32 && v == int64(int32(v)) || t.Kind == row.Int16 && v == int64(int16(v)) {
+		if t.Kind.IsInt() && t.Kind.Fits(v) {
 			return row.NewInt(t.Kind, v), true
 		}
 	case string:
@@ -219,7 +219,7 @@ func decodeValue(t *row.Type, value any) (row.Value, bool) {
 			return row.NewBool(v), true
 		}
 	case float64:
-		if t.Kind == row.Float32 || t.Kind == row.Float64 {
+		if t.Kind.IsFloat() {
 			return row.NewFloat(t.Kind, v), true
 		}
 	case time.Time:

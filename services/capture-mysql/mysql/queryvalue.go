@@ -34,11 +34,11 @@ func (t *sqlType) fromQuery(given driver.Value, m *memory) (v row.Value, ok bool
 			return row.NewInt(t.kind, given), true
 		}
 	case float64:
-		if t.kind == row.Float32 || t.kind == row.Float64 {
+		if t.kind.IsFloat() {
 			return row.NewFloat(t.kind, given), true
 		}
 	case []byte:
-		if !t.kind.IsInt() && t.kind != row.Float32 && t.kind != row.Float64 {
+		if !t.kind.IsInt() && !t.kind.IsFloat() {
 			return t.fromText(given, m)
 		}
 	}
@@ -144,12 +144,12 @@ func (c *column) literal(v row.Value) string {
 		return inHex
 	case kind == row.Bool:
 		return strconv.FormatBool(v.Bool())
-	case kind == row.Date, kind == row.Timestamp, kind == row.TimestampTZ:
+	case kind.IsInstant():
 		return mysqldb.Literal(civilOf(v).text(kind != row.Date))
 	case kind == row.Interval:
 		_, _, micros := v.Interval()
 		return mysqldb.Literal(clockText(micros))
-	case (kind == row.Float32 || kind == row.Float64) && math.Abs(v.Float()) <= math.MaxFloat64:
+	case kind.IsFloat() && math.Abs(v.Float()) <= math.MaxFloat64:
 		return strconv.FormatFloat(v.Float(), 'e', -1, 64)
 	case kind.IsInt(), kind == row.Decimal && strings.Trim(v.String(), "-.0123456789") == "":
 		return v.String()

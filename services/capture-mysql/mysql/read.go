@@ -238,7 +238,7 @@ func (s *source) Duplicate(ctx context.Context, table int) (key row.Row, err err
 	}
 	query := "SELECT " + strings.Join(list, ", ") + " FROM " + quoteTable(r.name) + " GROUP BY " + mysqldb.QuoteAll(names) + " HAVING COUNT(*) > 1 LIMIT 1"
 	err = keys.run(ctx, conn, query, func(values row.Row, _ *problem.Error, _ []driver.Value) bool {
-		key = row.Decode(nil, row.Append(nil, values...))
+		key = values.Clone()
 		return false
 	})
 	return key, err

@@ -56,7 +56,7 @@ func newReader(t spec.Table, r *relation) (*reader, error) {
 	if r == nil {
 		return nil, fmt.Errorf("table %s does not exist", t)
 	}
-	rd := &reader{relation: r, columns: t.Topic.Schema.Columns, keyColumns: t.Topic.Schema.Key}
+	rd := &reader{relation: r, columns: t.Topic.Schema.Columns, keyColumns: t.Topic.Schema.Key, keyAt: t.Topic.Schema.KeyPlaces()}
 	var key []string
 	for _, name := range row.Names(t.Topic.Schema.Key) {
 		c := r.column(name)
@@ -67,7 +67,7 @@ func newReader(t spec.Table, r *relation) (*reader, error) {
 		if base.OID != c.Type { // a domain over an enum has no operators
 			expression += "::" + base.SQL
 		}
-		key, rd.keyTypes, rd.keyAt = append(key, expression), append(rd.keyTypes, base.OID), append(rd.keyAt, row.Index(rd.columns, name))
+		key, rd.keyTypes = append(key, expression), append(rd.keyTypes, base.OID)
 	}
 	rd.key = strings.Join(key, ", ")
 	return rd, nil

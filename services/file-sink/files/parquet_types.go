@@ -168,15 +168,14 @@ func (f *field) compileDecimal(precision, scale int) {
 	case precision <= 18:
 		typ, store = parquet.Int64Type, parquet.Int64Value
 	}
-	power := func(n int) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
-	limit, smallLimit := power(precision), power(min(precision, 18)).Int64()
+	limit, smallLimit := row.Pow10(precision), row.Pow10(min(precision, 18)).Int64()
 	f.node, f.certain = parquet.Decimal(scale, precision, typ), false
 	f.value = func(v row.Value) (parquet.Value, fit) {
 		if n, has, small := v.Small(); small && has == scale {
 			return store(n), fitIf(max(n, -n) < smallLimit)
 		}
 		n, has, finite := v.Big()
-		if !finite || has > scale || n.Mul(n, power(scale-has)).CmpAbs(limit) >= 0 {
+		if !finite || has > scale || n.Mul(n, row.Pow10(scale-has)).CmpAbs(limit) >= 0 {
 			return parquet.Value{}, notAtAll
 		} else if n.IsInt64() {
 			return store(n.Int64()), whole

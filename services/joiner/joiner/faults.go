@@ -124,7 +124,7 @@ func (f *faults) noteRoot(id string, shard int32, root row.Row, err error) {
 	columns := slices.Concat(in.Key, in.Columns)[:len(root)]
 	value := f.oversized
 	if f.oversized = nil; value == nil {
-		value = row.AppendJSON(nil, &row.Type{Kind: row.Object, Fields: columns}, row.NewList(row.Object, root...))
+		value = row.AppendObject(nil, columns, root)
 	}
 	f.set(fault{Value: value, Letter: deadletter.Letter{
 		Shard: shard, Key: root[:min(len(root), len(in.Key))].String(), Problem: problem.From(err, "view.failed"),

@@ -143,8 +143,7 @@ func bitsAsNumber(v row.Value) row.Value {
 
 // writeDecimal refuses NaN and the infinities.
 func writeDecimal(dst []byte, v row.Value) ([]byte, bool) {
-	dst = row.AppendText(dst, v)
-	return dst, dst[len(dst)-1] <= '9'
+	return row.AppendText(dst, v), v.IsFinite()
 }
 
 // describeFloat writes and reads doubles, as MySQL prints only six digits of a FLOAT.

@@ -35,7 +35,7 @@ type field struct {
 }
 
 func newMapping(name string, found *table, schema row.Schema) *mapping {
-	m := &mapping{table: name, primary: found.primary, aggregate: found.aggregate, duplicate: found.duplicate}
+	m := &mapping{table: name, primary: found.primary, aggregate: found.aggregate, duplicate: found.duplicate, key: schema.KeyPlaces()}
 	for i, c := range schema.Columns {
 		to := found.columns[found.find(c.Name)]
 		m.fields = append(m.fields, field{to, &schema.Columns[i].Type, append(row.AppendJSONString(nil, to.name), ':')})
@@ -44,9 +44,6 @@ func newMapping(name string, found *table, schema row.Schema) *mapping {
 		if c.key && !slices.Contains(m.names(), c.name) {
 			m.defaultedKey = c.name
 		}
-	}
-	for _, c := range schema.Key {
-		m.key = append(m.key, row.Index(schema.Columns, c.Name))
 	}
 	return m
 }

@@ -147,7 +147,7 @@ func (t *target) Prepare(ctx context.Context) error {
 	}
 	columns := slices.Concat(t.Schema.Key, slices.DeleteFunc(slices.Clone(t.Schema.Columns), func(c row.Column) bool { return row.Index(t.Schema.Key, c.Name) >= 0 }))
 	// A table with no key is sorted by its first column, which cannot be a float.
-	if i := slices.IndexFunc(columns, func(c row.Column) bool { return !isFloat(c.Type.Kind) }); i > 0 && t.Appends {
+	if i := slices.IndexFunc(columns, func(c row.Column) bool { return !c.Type.Kind.IsFloat() }); i > 0 && t.Appends {
 		columns = slices.Concat(columns[i:i+1], columns[:i], columns[i+1:])
 	}
 	definitions := make([]string, len(columns))

@@ -81,13 +81,11 @@ func parseColumn(name, declared string) column {
 	return c
 }
 
-func isFloat(k row.Kind) bool { return k == row.Float32 || k == row.Float64 }
-
 // definition declares a column that holds all values of a type that StarRocks can. Floats and decimals cannot be in a primary key.
 func definition(c row.Column, inKey bool) string {
 	declared := fmt.Sprintf("VARCHAR(%d)", longestText)
 	switch t := c.Type; {
-	case t.Kind == row.Bool, t.Kind.IsInt(), t.Kind == row.Date, isFloat(t.Kind) && !inKey:
+	case t.Kind == row.Bool, t.Kind.IsInt(), t.Kind == row.Date, t.Kind.IsFloat() && !inKey:
 		declared = map[row.Kind]string{
 			row.Bool: "BOOLEAN", row.Int16: "SMALLINT", row.Int32: "INT", row.Int64: "BIGINT", row.Date: "DATE", row.Float32: "FLOAT", row.Float64: "DOUBLE",
 		}[t.Kind]
@@ -112,7 +110,7 @@ func (c *column) takes(k row.Kind) bool {
 	case boolean, integer, decimal, float:
 		return k >= row.Bool && k <= row.Text
 	case date, datetime:
-		return k == row.Text || k == row.Date || k == row.Timestamp || k == row.TimestampTZ
+		return k == row.Text || k.IsInstant()
 	case nested:
 		return k == row.JSON || k == row.Array || k == row.Object
 	}
@@ -257,14 +255,13 @@ func (c *column) appendExact(dst []byte, v row.Value) (_ []byte, fits bool) {
 	if !finite {
 		return dst, false
 	}
-	power := func(n int) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
-	if _, rest := n.QuoRem(n.Mul(n, power(c.scale)), power(scale), new(big.Int)); rest.Sign() != 0 {
+	if _, rest := n.QuoRem(n.Mul(n, row.Pow10(c.scale)), row.Pow10(scale), new(big.Int)); rest.Sign() != 0 {
 		return dst, false
 	}
 	if c.class == integer && c.size <= 64 {
 		dst, fits = c.appendExact(dst, row.NewInt(row.Int64, n.Int64()))
 		return dst, fits && n.IsInt64()
 	}
-	fits = c.class == integer && n.BitLen() < c.size || c.class == decimal && n.CmpAbs(power(c.size)) < 0
+	fits = c.class == integer && n.BitLen() < c.size || c.class == decimal && n.CmpAbs(row.Pow10(c.size)) < 0
 	return append(row.AppendText(append(dst, '"'), row.NewBigDecimal(n, c.scale)), '"'), fits
 }

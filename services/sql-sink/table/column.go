@@ -86,15 +86,15 @@ func coerce(from, to *row.Type, v row.Value) (row.Value, bool) {
 		// Such a column drops trailing spaces, which only a value of its own kind can spare.
 		trimmed := strings.TrimRight(v.Str(), " ")
 		return row.NewString(k, trimmed), from.Flavor == row.Char || len(trimmed) == len(v.Str())
-	case k == row.TimestampTZ && isInstant(to.Kind):
+	case k == row.TimestampTZ && to.Kind.IsInstant():
 		v = v.InZone(0)
 	case k == to.Kind && k != row.Decimal:
 		return v, true
 	case (k == row.Array || k == row.Object) && (to.Kind == row.Text || to.Kind == row.JSON):
 		return row.NewString(to.Kind, row.Borrow(asJSON(from, v))), true
-	case k == row.Bool && isNumber(to.Kind):
+	case k == row.Bool && to.Kind.IsNumber():
 		v = row.NewInt(row.Int16, v.Int())
-	case isNumber(k) && to.Kind == row.Bool:
+	case k.IsNumber() && to.Kind == row.Bool:
 		n, ok := format.Convert(&smallint, v)
 		return row.NewBool(n.Int() == 1), ok && (n.Int() == 0 || n.Int() == 1)
 	case (k == row.Text || k == row.UUID) && to.Kind == row.Bytes, k == row.Bytes && to.Kind == row.UUID:
@@ -117,9 +117,6 @@ func coerce(from, to *row.Type, v row.Value) (row.Value, bool) {
 
 var smallint = row.Of(row.Int16)
 
-func isNumber(k row.Kind) bool  { return k >= row.Int16 && k <= row.Decimal }
-func isInstant(k row.Kind) bool { return k == row.Date || k == row.Timestamp || k == row.TimestampTZ }
-
 // takes reports whether the column can hold any value of a type.
 func (c *Column) takes(t *row.Type) bool {
 	from, to := t.Kind, c.Type.Kind
@@ -127,8 +124,8 @@ func (c *Column) takes(t *row.Type) bool {
 	if from == row.Array && c.Element != nil {
 		return t.Elem.Kind == row.Array || c.Element.takes(t.Elem)
 	}
-	return from == to || from == row.Text || to == row.Text || to == row.JSON || c.Adapt != nil || both(isInstant) ||
-		both(func(k row.Kind) bool { return isNumber(k) || k == row.Bool }) ||
+	return from == to || from == row.Text || to == row.Text || to == row.JSON || c.Adapt != nil || both(row.Kind.IsInstant) ||
+		both(func(k row.Kind) bool { return k.IsNumber() || k == row.Bool }) ||
 		both(func(k row.Kind) bool { return k == row.Bytes || k == row.UUID }) ||
 		both(func(k row.Kind) bool { return k == row.Time || k == row.Interval })
 }

@@ -201,7 +201,7 @@ func (p *plan) widen(c *Column, want row.Column) []string {
 	if sqlType == c.SQL || p.typeOf(want, want.Type) == c.SQL {
 		return nil
 	}
-	if !p.input.Appends && (both.Kind != c.Type.Kind && !isNumber(both.Kind) || both.Precision == finest) {
+	if !p.input.Appends && (both.Kind != c.Type.Kind && !both.Kind.IsNumber() || both.Precision == finest) {
 		// The server spells the values that it converts in its own way.
 		p.identity.Token = ""
 	}
@@ -226,7 +226,7 @@ func (p *plan) layOut(s survey, found []*Column) {
 // wider returns a type that holds the values of both a and b.
 func wider(a, b row.Type) row.Type {
 	exact := func(t row.Type) bool { return t.Kind.IsInt() || t.Kind == row.Decimal }
-	inDouble := func(t row.Type) bool { return isNumber(t.Kind) && t.Kind != row.Int64 && t.Kind != row.Decimal }
+	inDouble := func(t row.Type) bool { return t.Kind.IsNumber() && t.Kind != row.Int64 && t.Kind != row.Decimal }
 	switch {
 	case a.Kind.IsInt() && b.Kind.IsInt():
 		return row.Of(max(a.Kind, b.Kind))
@@ -238,7 +238,7 @@ func wider(a, b row.Type) row.Type {
 		return row.Type{Kind: row.Decimal, Precision: max(a.Precision-a.Scale, b.Precision-b.Scale) + scale, Scale: scale}
 	case a.Kind == row.Array && b.Kind == row.Array:
 		return row.ArrayOf(wider(*a.Elem, *b.Elem))
-	case a.Kind == b.Kind || isInstant(a.Kind) && isInstant(b.Kind):
+	case a.Kind == b.Kind || a.Kind.IsInstant() && b.Kind.IsInstant():
 		return row.Type{Kind: max(a.Kind, b.Kind), Precision: max(a.Precision, b.Precision)}
 	case inDouble(a) && inDouble(b):
 		return row.Of(row.Float64)
