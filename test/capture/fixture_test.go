@@ -281,6 +281,16 @@ func (f *fixture) keep(write func(i int) error) (stop func()) {
 
 func (f *fixture) crash() { f.capture.Kill(); f.capture.Start() }
 
+// expectParked waits for the pipeline, and wants dead letters for just these keys.
+func (f *fixture) expectParked(keys ...string) {
+	f.t.Helper()
+	result := f.Braid("wait", f.Name)
+	if result.Code == 0 || strings.Count(result.Output(), "parked key") != len(keys) {
+		f.t.Fatalf("wait gave %d: %s", result.Code, result.Output())
+	}
+	must(f.t, contains(result.Output(), keys...))
+}
+
 // awaitRecords returns once this run of the service has committed so many records.
 func (f *fixture) awaitRecords(n int64) {
 	f.t.Helper()

@@ -209,17 +209,9 @@ func TestMySQLOddNamesAndValuesThatCannotBeCarried(t *testing.T) {
 	exec(`SET sql_mode = 'ALLOW_INVALID_DATES'; CREATE TABLE %s (%[1]s int PRIMARY KEY); INSERT INTO %[1]s VALUES (1), (2), (3);
 		CREATE TABLE items (id int PRIMARY KEY, day date, note varchar(9) CHARSET cp1250); INSERT INTO items VALUES (1, '2020-00-15', ''), (2, '2020-01-01', '')`, odd)
 	f.Apply(f.file("tables: [items, '\"a `b\"\"''; é\"']"))
-	parked := func(keys ...string) {
-		t.Helper()
-		result := f.Braid("wait", f.Name)
-		if result.Code == 0 || strings.Count(result.Output(), "parked key") != len(keys) {
-			t.Fatalf("wait gave %d: %s", result.Code, result.Output())
-		}
-		must(t, contains(result.Output(), keys...))
-	}
-	parked("key 1")
+	f.expectParked("key 1")
 	exec("UPDATE items SET day = '2020-01-15' WHERE id = 1; UPDATE items SET day = '2021-02-31' WHERE id = 2; INSERT INTO items VALUES (3, '2020-01-01', X'81')")
-	parked("key 2", "key 3")
+	f.expectParked("key 2", "key 3")
 	// This client spells the name in other bytes than the server does.
 	exec("DELETE FROM items WHERE id > 1; SET NAMES latin1")
 	exec("TRUNCATE %s", strings.Replace(odd, "é", "\xe9", 1))

@@ -253,19 +253,11 @@ func TestOversizedRowIsParkedUntilItIsMended(t *testing.T) {
 	f.Apply("on_error: stop\n" + f.file("tables: [items]"))
 	f.awaitProblem("too_large", "key 1")
 	f.Apply(f.file("tables: [items]"))
-	parked := func(keys ...string) {
-		t.Helper()
-		result := f.Braid("wait", f.Name)
-		if result.Code == 0 || strings.Count(result.Output(), "parked key") != len(keys) {
-			t.Fatalf("wait gave %d: %s", result.Code, result.Output())
-		}
-		must(t, contains(result.Output(), keys...))
-	}
-	parked("key 1")
+	f.expectParked("key 1")
 	f.exec("UPDATE items SET n = 1 WHERE id = 2; UPDATE items SET note = 'small' WHERE id = 1; UPDATE items SET note = repeat('z', 33 << 20) WHERE id = 3")
-	parked("key 3")
+	f.expectParked("key 3")
 	f.crash()
-	parked("key 3")
+	f.expectParked("key 3")
 	f.exec("DELETE FROM items WHERE id = 3")
 	f.expectEqual("items")
 }
