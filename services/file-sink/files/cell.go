@@ -112,6 +112,17 @@ func (c *cell) newFile(name string) (*os.File, error) {
 	return c.root.OpenFile(c.file(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 }
 
+// fencedIfGone returns ErrFenced for a missing file if the value last seen has been
+// replaced, since a later claimant removes what it has finished. Otherwise the file is lost.
+func (c *cell) fencedIfGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, head := c.root.Lstat(c.file(headPrefix + c.id)); errors.Is(head, fs.ErrNotExist) {
+			return sink.ErrFenced
+		}
+	}
+	return err
+}
+
 // discard removes files that no value refers to. The next claimant tries again for any that stay.
 func (c *cell) discard(names ...string) {
 	for _, name := range names {

@@ -142,6 +142,27 @@ func TestStopAtEveryStep(t *testing.T) {
 	}
 }
 
+// A claimant stops before it has copied the last writer's draft, and the next one finishes and removes that.
+func TestAMissingDraftFencesOnlyAClaimantThatWasReplaced(t *testing.T) {
+	b := newBench(t, usual)
+	must(t, b.apply(b.mustClaim(), 10))
+	slow := &writer{target: b.target, cell: b.partitionCell(0)}
+	_, err := slow.cell.read(&slow.progress)
+	must(t, err)
+	must(t, slow.commit())
+	heir := b.mustClaim()
+	if err := slow.finish(true); !errors.Is(err, sink.ErrFenced) {
+		t.Fatalf("the replaced claimant gets %v", err)
+	}
+	b.expect(10)
+
+	must(t, b.apply(heir, 10))
+	must(t, b.root.Remove(heir.cell.file(heir.Draft.Name)))
+	if _, err := b.claim(); !errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("a claim after the draft was lost gives %v", err)
+	}
+}
+
 func TestRivalsWriteEachRecordOnce(t *testing.T) {
 	settings := usual
 	settings.RollBytes, settings.Folders = 1024, spec.NoFolders

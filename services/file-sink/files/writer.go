@@ -178,7 +178,7 @@ func (w *writer) begin() (err error) {
 		w.Draft.Columns = w.columns
 	}
 	if w.file, err = w.cell.newFile(w.Draft.Name); err != nil {
-		return fencedIfGone(err)
+		return w.cell.fencedIfGone(err)
 	}
 	if w.buffer == nil {
 		w.buffer = bufio.NewWriterSize(nil, bufferSize)
@@ -188,14 +188,6 @@ func (w *writer) begin() (err error) {
 }
 
 const bufferSize = 64 << 10
-
-// fencedIfGone is for a writer's own files, which only a later claimant removes.
-func fencedIfGone(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return sink.ErrFenced
-	}
-	return err
-}
 
 // seal turns the draft into a ready file, as of the next commit.
 func (w *writer) seal() error {
@@ -210,7 +202,7 @@ func (w *writer) seal() error {
 	if !own || formats[w.Draft.Format].convert != nil {
 		ready.Name = "ready-" + rand.Text()
 		if err := w.copyDraft(ready.Name); err != nil {
-			return err
+			return w.cell.fencedIfGone(err)
 		}
 		w.spent = append(w.spent, w.Draft.Name)
 	}
