@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -74,7 +75,9 @@ func HasCode(err error, codes ...int) bool {
 
 // Refused returns the problem of a login or certificate that is not accepted, or nil.
 func Refused(err error, shown string) *problem.Error {
-	if _, login := errors.AsType[*auth.Error](err); HasCode(err, codeBadLogin) || login && !mongo.IsNetworkError(err) {
+	// A request that was waiting while another's login failed gets only the text of that error.
+	waited := err != nil && strings.Contains(err.Error(), "(AuthenticationFailed)")
+	if _, login := errors.AsType[*auth.Error](err); waited || HasCode(err, codeBadLogin) || login && !mongo.IsNetworkError(err) {
 		return problem.New("mongo.login", "MongoDB at %s refuses the login", shown).
 			WithFix("check the user and password, and that authSource names the database where the user was made")
 	}

@@ -41,3 +41,10 @@ func TestClientIsSharedForAWhileAndLastsUntilItsLastRelease(t *testing.T) {
 	first.Release()
 	require.Eventually(t, func() bool { return disconnected(first) }, time.Minute, time.Millisecond)
 }
+
+func TestAnothersFailedLoginIsOurs(t *testing.T) {
+	cleared := errors.New(`connection pool for db:27017 was cleared because another operation failed with: connection() error occurred ` +
+		`during connection handshake: auth error: unable to authenticate using mechanism "SCRAM-SHA-256": (AuthenticationFailed) Authentication failed.`)
+	require.Equal(t, "mongo.login", Refused(cleared, "db").Code)
+	require.Nil(t, Refused(errors.New("connection pool for db:27017 was cleared because another operation failed with: EOF"), "db"))
+}

@@ -140,7 +140,7 @@ func (t *target) Claim(ctx context.Context, l sink.Ledger, c sink.Checkpoint) (s
 		}
 		return nil, c, err
 	}
-	return &writer{target: t, session: session, ledger: l, inserting: true}, claimed.Checkpoint, nil
+	return &writer{target: t, session: session, ledger: l}, claimed.Checkpoint, nil
 }
 
 func (t *target) TearDown(ctx context.Context, l sink.Ledger) error {

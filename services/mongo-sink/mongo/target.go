@@ -14,7 +14,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"braid/pkg/mongodb"
 	"braid/pkg/row"
@@ -26,9 +25,8 @@ const (
 	// reserved starts the name of every field and collection that is Braid's own.
 	reserved        = "_braid"
 	checkpointsName = reserved + "_checkpoints"
-	// connectWithin bounds the search for a primary, and answerWithin one request or transaction.
-	connectWithin = mongodb.ConnectWithin
-	answerWithin  = 30 * time.Second
+	// answerWithin bounds one request or transaction.
+	answerWithin = 30 * time.Second
 	// sweepBatch is how many documents one transaction sweeps.
 	sweepBatch = 2000
 )
@@ -152,6 +150,5 @@ func (t *target) Unmarked(ctx context.Context, round string, each func(ids [][]b
 
 // idOf returns a document's _id as the codec would: a whole element.
 func idOf(document bson.Raw) []byte {
-	id := document.Lookup("_id")
-	return append(bsoncore.AppendHeader(nil, bsoncore.Type(id.Type), "_id"), id.Value...)
+	return mongodb.AppendID(nil, mongodb.Document(document).Get("_id"))
 }

@@ -9,6 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
+	"braid/pkg/mongodb"
 	"braid/pkg/sink"
 )
 
@@ -22,17 +23,34 @@ var (
 	errCleared = errors.New("a document was refused, and then was not")
 )
 
+// novelty is how many of a batch's documents are new. An insert is several times
+// faster than a replace, and a replace that need not insert takes a shorter path in the server.
+type novelty int
+
+const (
+	allNew novelty = iota
+	someNew
+	noneNew
+)
+
+func noveltyOf(added, all int) novelty {
+	switch added {
+	case all:
+		return allNew
+	case 0:
+		return noneNew
+	}
+	return someNew
+}
+
 // writer commits one partition's batches.
 type writer struct {
 	*target
 	session *mongo.Session
 	ledger  sink.Ledger
-	// inserting is set while documents turn out to be new. An insert is several
-	// times faster than a replace, and a wrong guess only aborts the transaction.
-	inserting bool
-	// overwriting is set while none do. A replace that need not insert takes a shorter path in the server.
-	overwriting bool
-	command     []byte
+	// expects is how the last batch turned out. A wrong guess only costs a second try.
+	expects novelty
+	command []byte
 }
 
 func (w *writer) Close() { abandon(w.session) }
@@ -88,18 +106,18 @@ func (w *writer) apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 		}
 		return nil, w.explain("write documents", err)
 	}
-	if w.inserting && guess {
+	if w.expects == allNew && guess {
 		if refused, err := try(deletes, insert); refused == nil {
 			return nil, err
 		}
 	}
 	put := replace
-	if w.overwriting && guess {
+	if w.expects == noneNew && guess {
 		put = overwrite
 	}
 	refused, err := try(deletes, put)
 	if guess {
-		w.inserting, w.overwriting = len(done.added) == len(puts), len(done.added) == 0
+		w.expects = noveltyOf(len(done.added), len(puts))
 	}
 	if refused != nil && refused.Code == codeDuplicateKey && len(puts) > 1 {
 		// With all their old versions gone first, the order of the batch's documents cannot matter.
@@ -155,7 +173,7 @@ func (w *writer) holderOf(ctx context.Context, refused *refusal) []byte {
 	for _, e := range elements {
 		filter = append(filter, bson.E{Key: e.Key(), Value: bson.M{"$eq": e.Value()}})
 	}
-	ctx, cancel := context.WithTimeout(ctx, connectWithin)
+	ctx, cancel := context.WithTimeout(ctx, mongodb.ConnectWithin)
 	defer cancel()
 	holder, err := w.documents.FindOne(ctx, filter, options.FindOne().SetProjection(idOnly)).Raw()
 	if err != nil {
