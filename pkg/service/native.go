@@ -3,10 +3,10 @@ package service
 /*
 #define _GNU_SOURCE
 #include <stdlib.h>
+#include <sys/mman.h>
 #ifdef __GLIBC__
 #include <link.h>
 #include <malloc.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 // Segments that cannot be written are the file's own bytes, so a page of them that is needed again comes back from the page cache.
@@ -33,5 +33,17 @@ static void release_native(void) {}
 */
 import "C"
 
+import (
+	"os"
+	"unsafe"
+)
+
 // releaseNative returns to the system what the Kafka client has freed, and the pages of code that only starting and loading used.
 func releaseNative() { C.release_native() }
+
+// releasePages returns to the system the whole pages of bytes that are never read.
+func releasePages(unread []byte) {
+	page := os.Getpagesize()
+	unread = unread[int(-uintptr(unsafe.Pointer(&unread[0]))%uintptr(page)):]
+	C.madvise(unsafe.Pointer(&unread[0]), C.size_t(len(unread)/page*page), C.MADV_DONTNEED)
+}

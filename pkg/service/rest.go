@@ -5,7 +5,6 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 	"syscall"
 	"time"
 
@@ -21,21 +20,18 @@ const (
 	releaseEvery = time.Minute
 )
 
+// ballast counts as live heap, but is never touched and so takes no memory.
+var ballast []byte
+
 // tuneGarbageCollector lets garbage reach about 20 MB plus 40% of the live heap:
 // a small heap is not collected all the time, and a large one does not double.
 func tuneGarbageCollector() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		paceCollections([]metrics.Sample{{Name: "/gc/heap/live:bytes"}})
+		ballast = make([]byte, 48<<20)
+		// Go clears the whole of it, which makes it resident, if any of its pages has been used before.
+		releasePages(ballast)
+		debug.SetGCPercent(40)
 	}
-}
-
-// paceCollections sets the next collection's goal, and runs again after it.
-func paceCollections(live []metrics.Sample) {
-	// The runtime takes no heap to be smaller than leastHeap.
-	const allowance, leastHeap = 20 << 20, 4 << 20
-	metrics.Read(live)
-	debug.SetGCPercent(40 + int(100*allowance/max(live[0].Value.Uint64(), leastHeap)))
-	runtime.AddCleanup(new(*byte), paceCollections, live)
 }
 
 // restWhenIdle makes a quiet process cheap, until ctx ends. It gives free memory

@@ -11,6 +11,7 @@ const (
 	backlogBatches = 4
 	// sharedBacklog is what all the sessions of a process may hold before those with a Span keep to that.
 	sharedBacklog = 48 << 20
+	largeChange   = 8 << 10
 )
 
 // allBacklogs is the sum of their bytes.
@@ -22,9 +23,14 @@ type backlog struct {
 	drained bus.Signal
 	// changes counts all that the lanes have been given.
 	changes atomic.Int64
+	// large says that the latest of them had pages of their own, and so gain nothing from a span.
+	large atomic.Bool
 }
 
 func (b *backlog) add(c *chunk) {
+	if len(c.changes) > 0 {
+		b.large.Store(c.bytes > largeChange*len(c.changes))
+	}
 	b.changes.Add(int64(len(c.changes)))
 	b.bytes.Add(int64(c.bytes))
 	allBacklogs.Add(int64(c.bytes))

@@ -15,7 +15,7 @@ var usualBatch = BatchSize{Changes: 4000, Bytes: 2 << 20}
 // batchSize has no span during a load, whose new rows fill each page once as it is.
 func (s *session) batchSize() BatchSize {
 	size := cmp.Or(s.driver.Batch, usualBatch)
-	if size.Span == 0 || s.appends || !s.loaded.Load() {
+	if size.Span == 0 || s.appends || !s.loaded.Load() || s.backlog.large.Load() {
 		size.Span = 1
 	}
 	return size
@@ -28,6 +28,8 @@ type batch struct {
 	changes []*Change
 	next    int64
 	bytes   int
+	// resumes says that the batch had to take in a span that was cut short, whatever its size.
+	resumes bool
 	// received is when the first change was read.
 	received time.Time
 }
@@ -38,7 +40,7 @@ func (b *batch) full() bool {
 
 // parts returns the number of transactions for the n changes that are left once each key has only its newest.
 func (b *batch) parts(n int) int {
-	if b.limit.Span == 1 {
+	if b.limit.Span == 1 && !b.resumes {
 		return 1
 	}
 	return max(1, min(n, max(n/b.limit.Changes, b.bytes/b.limit.Bytes)))

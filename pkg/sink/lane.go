@@ -80,7 +80,7 @@ func (l *lane) run(ctx context.Context) error {
 	var changes []*Change
 	var recent rhythm
 	for {
-		b := batch{limit: l.batchSize(), changes: changes[:0]}
+		b := batch{limit: l.batchSize(), changes: changes[:0], resumes: l.offset.Load() < reach}
 		if !b.gather(ctx, l.chunks, reach) {
 			return nil
 		}
