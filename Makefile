@@ -77,6 +77,7 @@ clean: bin/stack ## Stop them, and remove their data and the built programs
 
 # Brokers that live for minutes spend more on optimising themselves than it saves. 'make lint' runs go vet.
 test: ready ## Run every test, beside servers of its own
+	@$(install_tools) --operations >/dev/null
 	JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 $(with_servers) go test -vet=off -count=1 -timeout 18m $(ARGS) $(packages)
 
 test-console: ## Try the console in Chromium

@@ -12,13 +12,20 @@ const markerDelay = 10 * time.Millisecond
 // usualBatch suits a driver that names no size of its own.
 var usualBatch = BatchSize{Changes: 4000, Bytes: 2 << 20}
 
-// batchSize has no span during a load, whose new rows fill each page once as it is.
+// batchSize has no span during a load, whose new rows fill each page once as it is, nor for large rows or where order matters.
 func (s *session) batchSize() BatchSize {
 	size := cmp.Or(s.driver.Batch, usualBatch)
-	if size.Span == 0 || s.appends || !s.loaded.Load() || s.backlog.large.Load() {
+	if size.Span == 0 || s.appends || !s.loaded.Load() || s.backlog.large.Load() || s.ordered.Load() {
 		size.Span = 1
 	}
 	return size
+}
+
+// learnOrder asks the target whether the order of changes to different keys matters.
+func (s *session) learnOrder(ctx context.Context) bool {
+	target, tells := s.target.(Constrained)
+	s.ordered.Store(tells && !s.appends && target.Constrained(ctx))
+	return s.ordered.Load()
 }
 
 // batch is the chunks that are sorted together. They go into one transaction, unless the target has a Span.

@@ -32,7 +32,7 @@ type lane struct {
 }
 
 func newLane(s *session, writer Writer, c Checkpoint) *lane {
-	if !c.begun() {
+	if c.extent() == 0 {
 		c.Current = time.Now()
 	}
 	if s.appends {
@@ -129,7 +129,11 @@ func (l *lane) write(ctx context.Context, b *batch) error {
 
 // commitSpan stores sorted changes in as many transactions as their size takes. Only the last moves the offset.
 func (l *lane) commitSpan(ctx context.Context, changes []*Change, b *batch) error {
-	for left := b.parts(len(changes)); left > 0; left-- {
+	parts := b.parts(len(changes))
+	if parts > 1 && l.learnOrder(ctx) {
+		parts = 1
+	}
+	for left := parts; left > 0; left-- {
 		next, part := l.checkpoint, changes[:len(changes)/left]
 		if left == 1 {
 			next.Offset = b.next

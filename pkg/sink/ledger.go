@@ -102,8 +102,8 @@ type Checkpoint struct {
 	Since int64  `json:"since"`
 }
 
-// begun reports whether the partition may have rows in the target.
-func (c Checkpoint) begun() bool { return max(c.Offset, c.Reach) > 0 }
+// extent is the offset after the last record that the target may hold.
+func (c Checkpoint) extent() int64 { return max(c.Offset, c.Reach) }
 
 // State is a target's bookkeeping.
 type State struct {

@@ -142,7 +142,7 @@ func (l *lane) fromLetters(ctx context.Context, letters []*deadletter.Letter) ([
 	return changes, nil
 }
 
-// fromTopic returns the last change before the checkpoint for each letter's
+// fromTopic returns the last change within the checkpoint's extent for each letter's
 // key. Where there is none, the change does nothing but clear the letter.
 func (l *lane) fromTopic(ctx context.Context, letters []*deadletter.Letter) ([]*Change, error) {
 	latest := map[string]*Change{}
@@ -169,7 +169,7 @@ func (l *lane) fromTopic(ctx context.Context, letters []*deadletter.Letter) ([]*
 			if err := l.translator.identify(ctx, &c); err != nil {
 				return err
 			}
-			if known := latest[string(c.identity)]; known != nil && r.Offset < l.checkpoint.Offset {
+			if known := latest[string(c.identity)]; known != nil && r.Offset < l.checkpoint.extent() {
 				// Copies, so that one small change does not hold a whole block.
 				c.identity, c.ID = known.identity, slices.Clone(c.ID)
 				*known = c

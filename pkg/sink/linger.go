@@ -16,6 +16,8 @@ const (
 	lull = 10 * time.Millisecond
 	// spanLull is the same for a span, which outlasts the pauses between a busy joiner's transactions.
 	spanLull = 400 * time.Millisecond
+	// longestSpanWait keeps a stall in the last batch from holding up the next.
+	longestSpanWait = 3 * time.Second
 	// unknownCost is what a scattered change is taken to cost a lane that has stored none.
 	unknownCost = 200 * time.Microsecond
 )
@@ -60,7 +62,7 @@ func (r *rhythm) fill(ctx context.Context, b *batch, chunks <-chan chunk, read *
 	case b.limit.Span > 1 && !r.goesOn(b):
 		// Waiting is worth no more than storing the batch would take, so it ends unless changes come faster than they are stored.
 		b.linger(ctx, chunks, read, spanLull, func(waited time.Duration) bool {
-			return !b.full() && waited < time.Duration(len(b.changes))*cmp.Or(r.perChange, unknownCost)
+			return !b.full() && waited < min(longestSpanWait, time.Duration(len(b.changes))*cmp.Or(r.perChange, unknownCost))
 		})
 	case time.Since(r.busyAt) < b.limit.Linger:
 		b.linger(ctx, chunks, read, lull, func(waited time.Duration) bool {

@@ -202,7 +202,7 @@ func (o *opener) spoilt(ctx context.Context, state State) (why string, err error
 		c, _ := state.checkpoint(partition.ID)
 		if c.Offset > end && o.appends {
 			return "", o.hold(ctx, state.Ledger, &Hold{Rewound: true, Accepted: o.task.Pipeline.Accepted})
-		} else if max(c.Offset, c.Reach) > end {
+		} else if c.extent() > end {
 			return offsetGone, nil
 		}
 		// A worker that has run on has judged its own lag: see watch.
@@ -210,7 +210,7 @@ func (o *opener) spoilt(ctx context.Context, state State) (why string, err error
 		if o.running {
 			since = c.Written
 		}
-		if why := o.absence(since); why != "" && c.begun() {
+		if why := o.absence(since); why != "" && c.extent() > 0 {
 			return why, nil
 		}
 	}

@@ -33,6 +33,8 @@ type session struct {
 	letters    letters
 	// loaded is set once all the lanes' checkpoints say so.
 	loaded atomic.Bool
+	// ordered is set while the target is Constrained.
+	ordered atomic.Bool
 }
 
 func newSession(ctx context.Context, o *opener, l Ledger) *session {
@@ -55,6 +57,7 @@ func (s *session) claim(state State) (err error) {
 		loaded = loaded && l.checkpoint.Loaded
 	}
 	s.loaded.Store(loaded)
+	s.learnOrder(s.ctx)
 	s.progress.Advance(s.offsets())
 	if s.letters.box, err = deadletter.Open(s.ctx, s.task); err != nil {
 		return err

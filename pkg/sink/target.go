@@ -80,6 +80,13 @@ type Binder interface {
 	Bind(ctx context.Context, alter bool) error
 }
 
+// Constrained is a Target with a Span in which one row can stand in another's way.
+// Its changes are then not sorted across transactions, which could put a row before the one that frees its value.
+type Constrained interface {
+	// Constrained reports whether that is so now, or cannot be found out.
+	Constrained(ctx context.Context) bool
+}
+
 // Finisher is a Writer whose rows are durable before its target's readers can see them.
 type Finisher interface {
 	// Finish shows the rows that are due, or all. It is called every second, and with all for `braid wait`.

@@ -1,6 +1,8 @@
 package sink
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -40,4 +42,20 @@ func TestMongoSpanNeverGoesBack(t *testing.T) {
 	var stored struct{ Transactions int64 }
 	require.NoError(t, checkpoints.FindOne(t.Context(), itsOwn).Decode(&stored))
 	require.GreaterOrEqual(t, stored.Transactions, int64(10), "the span was not stored in parts")
+}
+
+// Sorted across transactions, each of these rows would want a value that a later transaction has yet to free.
+func TestMongoSpanKeepsUniqueValuesInOrder(t *testing.T) {
+	t.Parallel()
+	c, s := mongoTrial(t, harness.Shared(t), people)
+	ids := c.start().idsIn(0, 24_000)
+	for i, id := range ids {
+		c.put(id, fmt.Sprint("place ", i))
+	}
+	c.converged(0)
+	s.RequireUniqueNames() // while the sink runs
+	for i, id := range slices.Backward(ids) {
+		c.put(id, fmt.Sprint("place ", i+1))
+	}
+	c.converged(0)
 }

@@ -7,6 +7,7 @@ package mongo
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -77,6 +78,14 @@ func (t *target) ask(ctx context.Context, what string, requests func(context.Con
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
 	return t.explain(what, requests(ctx))
+}
+
+// Constrained looks for a unique index. That of _id is not listed as one.
+func (t *target) Constrained(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, mongodb.ConnectWithin)
+	defer cancel()
+	indexes, err := t.documents.Indexes().ListSpecifications(ctx)
+	return err != nil || slices.ContainsFunc(indexes, func(index mongo.IndexSpecification) bool { return index.Unique != nil && *index.Unique })
 }
 
 func (t *target) Prepare(ctx context.Context) error {
