@@ -98,18 +98,18 @@ bench: ready ## Measure Braid alone, beside servers of its own (two minutes)
 	$(bench) '$(or $(BENCH),Table)' $(ARGS)
 
 bench-peers: ready ## Measure it beside the Java stack, three times over (about an hour)
-	$(bench) '$(or $(BENCH),Table)' $(recorded) -peers -rounds 3 -orders 1000000 -latency 10s $(ARGS)
+	$(bench) '$(or $(BENCH),Table)' $(recorded) -peers -rounds 3 -orders 1000000 -latency 10s -rest 45s $(ARGS)
 
 bench-wide: ready ## Measure other kinds of input at two sizes
 	$(bench) '$(or $(BENCH),Wide)' $(recorded) -rest 12s $(ARGS)
 
-bench-connectors: ready ## Measure the other sources and sinks beside their peers (about 4 minutes)
+bench-connectors: ready ## Measure the other sources and sinks beside their peers (about 5 minutes)
 	$(bench) '$(or $(BENCH),Connectors)' $(recorded) -peers $(ARGS)
 
 bench-report: ## Write the results of those three into docs/benchmarks.md
 	go run ./test/bench/report -page docs/benchmarks.md "$(RESULTS)"
 
-chaos: ready ## Run the fault campaign (about 20 minutes)
+chaos: ready ## Run the fault campaign (about 15 minutes)
 	$(with_servers) go test -v -count=1 -timeout 0 -run Campaign ./test/chaos -seed $(SEED) -faults $(FAULTS) -takeover 15s $(ARGS)
 
 chaos-memory: ready ## Watch memory through a huge transaction and a ten-minute outage
