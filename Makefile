@@ -121,10 +121,11 @@ fuzz: prerequisites ## Fuzz each parser and decoder
 ksql-cases: prerequisites ## Run a folder of ksqlDB's query tests: CASES=DIR
 	@go run ./test/ksqlcases "$(CASES)"
 
+# The linter's cache names files by their full path, so one shared with another checkout reports that one's files.
 lint: prerequisites ## Check the Go and protobuf files
 	$(with_tools) buf lint
 	go vet $(packages)
-	$(with_tools) golangci-lint run $(packages)
+	$(with_tools) GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" golangci-lint run $(packages)
 
 generate: prerequisites ## Regenerate the gRPC code from proto/
 	$(with_tools) buf generate
