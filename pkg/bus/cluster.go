@@ -50,8 +50,9 @@ type Cluster struct {
 
 	sender, forwarder sender
 	// closing is held for reading by each use of the asker.
-	closing sync.RWMutex
-	refused chan *problem.Error
+	closing       sync.RWMutex
+	refused       chan *problem.Error
+	stopListening context.CancelFunc
 
 	starts, ends gatherer[Partition, int64]
 	descriptions gatherer[string, TopicInfo]
@@ -69,11 +70,13 @@ func Connect(config Config) (*Cluster, error) {
 	if c.admin, err = kafka.NewAdminClientFromConsumer(c.asker); err != nil {
 		return nil, errors.Join(fmt.Errorf("make Kafka admin client: %w", err), c.asker.Close())
 	}
-	go func() {
-		for c.using(func() error { c.notice(c.asker.Poll(1000)); return nil }) == nil {
+	var open context.Context
+	open, c.stopListening = context.WithCancel(context.Background())
+	go func(events *queue) {
+		for c.using(func() error { c.notice(events.next(open, longWait)); return open.Err() }) == nil {
 			continue
 		}
-	}()
+	}(queueOf(c.asker))
 	return c, nil
 }
 
@@ -102,6 +105,7 @@ func (c *Cluster) notice(event kafka.Event) {
 
 // Close waits for calls that were abandoned, then releases the connection.
 func (c *Cluster) Close() {
+	c.stopListening()
 	c.closing.Lock()
 	defer c.closing.Unlock()
 	_ = c.asker.Close() // it is in no group, and so has nothing to lose
@@ -149,6 +153,8 @@ func (c *Cluster) newProducer(extra kafka.ConfigMap) (*kafka.Producer, error) {
 		"queue.buffering.max.messages": 20_000,
 		"go.events.channel.size":       64,
 		"go.produce.channel.size":      1,
+		// The client copies these out of every delivered record, even if it then reports nothing.
+		"go.delivery.report.fields": "none",
 	}, extra))
 	if err != nil {
 		return nil, fmt.Errorf("make Kafka producer: %w", err)

@@ -13,9 +13,6 @@ import (
 // session is how long a dead replica keeps its partitions: the least that a broker allows by default.
 const session = 6 * time.Second
 
-// settledPoll is how often a member that has its lease looks for a rebalance.
-const settledPoll = time.Second / 4
-
 // Lease is a replica's share of a topic's partitions, for one generation of a
 // consumer group. Holding one proves nothing: a frozen process keeps its
 // lease after the group has moved on. What it writes must be fenced.
@@ -84,29 +81,20 @@ func (c *Cluster) Share(ctx context.Context, group, topic string, hold func(cont
 	}
 	m := &membership{group: group, topic: topic, consumer: consumer, release: func() {}}
 	defer m.leave()
-	settled := false
 	err = consumer.Subscribe(topic, func(_ *kafka.Consumer, event kafka.Event) error {
 		m.release()
-		assigned, ok := event.(kafka.AssignedPartitions)
-		if settled = ok; ok {
+		if assigned, ok := event.(kafka.AssignedPartitions); ok {
 			m.accept(ctx, assigned, hold)
 			return consumer.Assign(nil)
 		}
 		return nil
 	})
-	for err == nil && ctx.Err() == nil {
-		// A wait in the client takes a thread and cannot be cut short, so only a member without a lease waits there.
-		wait := 100
-		if settled {
-			wait = 0
-		}
-		switch event := consumer.Poll(wait).(type) {
+	for events := queueOf(consumer); err == nil && ctx.Err() == nil; {
+		switch event := events.next(ctx, longWait).(type) {
 		case kafka.Error:
 			err = readError(event)
 		case nil:
-			if err = m.failure; err == nil && settled {
-				_ = Sleep(ctx, settledPoll) // the loop ends with ctx
-			}
+			err = m.failure
 		}
 	}
 	if err != nil {

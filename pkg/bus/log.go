@@ -42,13 +42,13 @@ func (c *Cluster) OpenLog(ctx context.Context, topic string, apply func(Record))
 }
 
 func (l *Log) follow(ctx context.Context, position Offsets, apply func(Record)) error {
-	r, err := l.cluster.newReader(position, 2000) // a new record ends the wait
+	r, err := l.cluster.newReader(position, 5000) // a new record ends the wait
 	if err != nil {
 		return err
 	}
 	defer r.Close()
 	for ctx.Err() == nil {
-		batch, err := r.Poll(ctx, IdleWait, Limit{Records: 1000, Bytes: 4 << 20})
+		batch, err := r.Poll(ctx, longWait, Limit{Records: 1000, Bytes: 4 << 20})
 		if err != nil {
 			return err
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -37,11 +36,10 @@ type Limit struct{ Records, Bytes int }
 type Reader struct {
 	cluster         *Cluster
 	consumer        *kafka.Consumer
+	queue           *queue
 	fetchWaitMillis int
 	position        Offsets
 	batch           []Record
-	// waiting counts a long wait in the client.
-	waiting *sync.WaitGroup
 	// askAgain is set while a transaction marker may still follow the last record.
 	askAgain   bool
 	lastRecord time.Time
@@ -98,7 +96,7 @@ func (r *Reader) connect() error {
 	if r.consumer != nil {
 		r.Close()
 	}
-	r.consumer, r.waiting = consumer, new(sync.WaitGroup)
+	r.consumer, r.queue = consumer, queueOf(consumer)
 	return nil
 }
 
@@ -113,11 +111,7 @@ func (r *Reader) Add(from Offsets) error {
 
 // Close releases the reader, without waiting for the broker.
 func (r *Reader) Close() {
-	consumer, waiting := r.consumer, r.waiting
-	go func() {
-		waiting.Wait()
-		_ = consumer.Close() // it is in no group, and so has nothing to lose
-	}()
+	go r.consumer.Close() // it is in no group, and so has nothing to lose
 }
 
 // Position returns, for each partition, the offset after all that Poll has
@@ -139,7 +133,14 @@ func (r *Reader) Poll(ctx context.Context, wait time.Duration, limit Limit) ([]R
 		return nil, err
 	}
 	for size := 0; len(r.batch) < limit.Records && size < limit.Bytes; wait = 0 {
-		next, err := r.next(ctx, wait)
+		var next kafka.Event
+		var err error
+		if drained := 0; len(r.batch) > 0 {
+			r.batch, drained, next, err = r.queue.drain(r.batch, Limit{limit.Records - len(r.batch), limit.Bytes - size})
+			size += drained
+		} else if next = r.queue.next(ctx, wait); next == nil {
+			err = ctx.Err()
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -176,21 +177,6 @@ func (r *Reader) changePace(wait time.Duration) error {
 		return nil
 	}
 	return r.connect()
-}
-
-// next returns the client's next event, or nil. The client cannot be interrupted, so a long wait is left behind when ctx ends.
-func (r *Reader) next(ctx context.Context, wait time.Duration) (kafka.Event, error) {
-	if wait <= briefWait {
-		return r.consumer.Poll(int(wait.Milliseconds())), nil
-	}
-	arrived := make(chan kafka.Event, 1)
-	r.waiting.Go(func() { arrived <- r.consumer.Poll(int(wait.Milliseconds())) })
-	select {
-	case event := <-arrived:
-		return event, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 // settle asks the client for its position, which has passed the markers that it swallowed.

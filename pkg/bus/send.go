@@ -25,7 +25,7 @@ func (s *sender) send(c *Cluster, records []Record, delivered chan kafka.Event) 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.producer == nil {
-		if s.producer, err = c.newProducer(kafka.ConfigMap{"linger.ms": 0, "go.delivery.report.fields": "none"}); err != nil {
+		if s.producer, err = c.newProducer(kafka.ConfigMap{"linger.ms": 0}); err != nil {
 			return err
 		}
 		go s.closeAtRest()
