@@ -98,6 +98,22 @@ func (e *Engine) markReaders(probe []byte, trace string) {
 	}
 }
 
+// Postpone leaves the batch's roots to the backlog, if more than most have changed themselves, and returns how many
+// those are. Drain then gives them in key order. Traced ones stay, as the backlog keeps no traces. Call it just before Render.
+func (e *Engine) Postpone(most int) (n int) {
+	d := &e.dirty
+	for i := range d.roots {
+		if !d.roots[i].indirect && d.roots[i].trace == "" {
+			n++
+		}
+	}
+	if n <= most {
+		return 0
+	}
+	d.postponed = true
+	return n
+}
+
 // Backlog returns the number of the latest task, and the number up to which
 // all are done. What was applied before a Commit is in the output once done
 // has reached the latest of that time.

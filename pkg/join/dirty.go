@@ -3,8 +3,8 @@ package join
 import (
 	"unsafe"
 
+	"braid/pkg/keysort"
 	"braid/pkg/row"
-	"braid/pkg/store"
 )
 
 // pending is a root that this batch has to deal with.
@@ -27,7 +27,9 @@ type dirtySet struct {
 	arena []byte
 	// reached counts the calls of reach.
 	reached int
-	order   []uint32
+	// postponed says that all untraced roots go to the backlog.
+	postponed bool
+	order     []uint32
 }
 
 // add returns the entry of a root that the batch is to render. It is good until the next call.
@@ -63,7 +65,9 @@ func (d *dirtySet) entry(root []byte) *pending {
 }
 
 // defers reports whether a root is only on its way to the backlog.
-func (d *dirtySet) defers(p *pending) bool { return p.indirect && d.reached > inlineReaders }
+func (d *dirtySet) defers(p *pending) bool {
+	return p.indirect && d.reached > inlineReaders || d.postponed && p.trace == ""
+}
 
 // keep returns encoded values, which last until reset.
 func (d *dirtySet) keep(r row.Row) []byte {
@@ -84,7 +88,7 @@ func (d *dirtySet) sorted() []uint32 {
 	for i := range d.roots {
 		d.order = append(d.order, uint32(i))
 	}
-	store.SortByKey(d.order, func(i uint32) []byte {
+	keysort.Sort(d.order, func(i uint32) []byte {
 		root := d.roots[i].root
 		return unsafe.Slice(unsafe.StringData(root), len(root))
 	})
@@ -92,8 +96,8 @@ func (d *dirtySet) sorted() []uint32 {
 }
 
 func (d *dirtySet) reset() {
-	// Clearing costs as much as the largest batch so far, which a small one should not pay.
-	if len(d.roots) < cap(d.roots)/16 {
+	// Clearing costs as much as the largest batch so far, which a smaller one should not pay.
+	if len(d.roots) < cap(d.roots)/16 || d.postponed {
 		*d = dirtySet{}
 		return
 	}

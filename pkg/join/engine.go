@@ -36,11 +36,11 @@ const (
 	noteSpace   = 'n' // the caller's own key and value
 )
 
-// A batch is full at this many roots or bytes.
-const (
-	batchRoots = 20_000
-	batchBytes = 4 << 20
-)
+// Size bounds a batch.
+type Size struct{ Roots, Bytes int }
+
+// Usual suits a batch that is rendered at once.
+var Usual = Size{Roots: 20_000, Bytes: 4 << 20}
 
 // Engine runs a replica's shards of one stage. It serves one goroutine.
 // A batch is any number of Apply or Restore calls, then Hold or Render, then Commit.
@@ -98,7 +98,7 @@ func (e *Engine) drop(shard int32) error {
 		e.store.DeletePrefix(appendShard([]byte{space}, shard))
 	}
 	for key, value := range e.store.Snapshot(appendShard([]byte{rootSpace}, shard)) {
-		if e.moveReads(row.Borrow(key[1:]), parseRecord(value).reads, nil); e.Full() {
+		if e.moveReads(row.Borrow(key[1:]), parseRecord(value).reads, nil); e.Full(Usual) {
 			if err := e.store.Commit(); err != nil {
 				return err
 			}
@@ -122,8 +122,8 @@ func (e *Engine) Kept() []int32 { return e.kept }
 func (e *Engine) Notes() *store.Space { return e.notes }
 
 // Full reports whether the batch should end.
-func (e *Engine) Full() bool {
-	return len(e.dirty.roots) >= batchRoots || len(e.dirty.arena)+len(e.members.arena)+e.store.BatchBytes() >= batchBytes
+func (e *Engine) Full(at Size) bool {
+	return len(e.dirty.roots) >= at.Roots || len(e.dirty.arena)+len(e.members.arena)+e.store.BatchBytes() >= at.Bytes
 }
 
 // Commit stores the batch. The records that Render gave must be durable by now.

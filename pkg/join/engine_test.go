@@ -128,7 +128,7 @@ func (s *shop) settle() {
 }
 
 func (s *stage) apply(c join.Change) {
-	if s.Apply(c); !s.Full() {
+	if s.Apply(c); !s.Full(join.Usual) {
 		return
 	}
 	// As in the joiner, a stage that reads another writes nothing until that is whole.
@@ -192,6 +192,28 @@ func TestManyParentsRewriteEachChildOnceAndInOrder(t *testing.T) {
 	slices.Sort(keys)
 	require.Len(t, keys, orders)
 	require.Len(t, slices.Compact(keys), orders)
+}
+
+func TestPostponedChangesComeOutOnceAndInOrder(t *testing.T) {
+	const orders, traced = 5000, 4000
+	s := newShop(t, vfs.NewMem(), joined, orders)
+	s.load()
+	var keys []int64
+	s.written = func(key row.Row) { keys = append(keys, key[0].Int()) }
+	st := s.stages[0]
+	for quantity := range 2 {
+		for _, id := range s.random.Perm(orders) {
+			s.put("orders", integer(id), integer(1), integer(1), integer(100+quantity))
+		}
+	}
+	st.Apply(join.Change{Row: row.Row{integer(traced)}, Deleted: true, Trace: "sampled"})
+	require.Zero(t, st.Postpone(orders), "a small batch is rendered at once")
+	require.Equal(t, orders-1, st.Postpone(orders/2))
+	st.endBatch()
+	require.Equal(t, []int64{traced}, keys)
+	s.settle()
+	require.Len(t, keys, orders)
+	require.True(t, slices.IsSorted(keys[1:]))
 }
 
 func TestABurstOfMembersReachesEveryGroup(t *testing.T) {

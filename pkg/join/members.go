@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"braid/pkg/keysort"
 	"braid/pkg/row"
-	"braid/pkg/store"
 )
 
 // members holds a batch's changes to members until it ends. They then reach
@@ -43,7 +43,7 @@ func (m *members) key(i uint32) []byte { return m.arena[m.list[i].root:m.list[i]
 // updateGroups applies the last change to each member.
 func (e *Engine) updateGroups() error {
 	m := &e.members
-	store.SortByKey(m.order, m.key)
+	keysort.Sort(m.order, m.key)
 	for i, place := range m.order {
 		if i+1 < len(m.order) && bytes.Equal(m.key(place), m.key(m.order[i+1])) {
 			continue
@@ -59,7 +59,7 @@ func (e *Engine) updateGroups() error {
 			return err
 		}
 	}
-	if m.list, m.arena, m.order = m.list[:0], m.arena[:0], m.order[:0]; cap(m.arena) > 2*batchBytes {
+	if m.list, m.arena, m.order = m.list[:0], m.arena[:0], m.order[:0]; cap(m.arena) > 2*Usual.Bytes {
 		*m = members{}
 	}
 	return nil

@@ -8,8 +8,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
-	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
-	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -213,64 +211,6 @@ func after(dst, prefix []byte) []byte {
 		}
 	}
 	return nil
-}
-
-// ingest adds what the families, which are in order, have committed: all of it or none.
-// A large family gets a file of its own, which overlaps no other family's.
-func (d *disk) ingest(families []*family) error {
-	if err := errors.Join(d.closeIterators(), d.open()); err != nil {
-		return err
-	}
-	var paths []string
-	for len(families) > 0 {
-		n := 1
-		for n < len(families) && max(families[n-1].committed.logBytes, families[n].committed.logBytes) < smallBytes {
-			n++
-		}
-		paths = append(paths, d.fs.PathJoin(d.dir, fmt.Sprint("incoming-", len(paths))))
-		if err := d.write(paths[len(paths)-1], families[:n]); err != nil {
-			return err
-		}
-		families = families[n:]
-	}
-	if err := d.db.Ingest(context.Background(), paths); err != nil {
-		return err
-	}
-	d.measure()
-	return nil
-}
-
-func (d *disk) write(path string, families []*family) (err error) {
-	file, err := d.fs.Create(path, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	options := d.options.MakeWriterOptions(0, d.db.TableFormat())
-	if len(families) == 1 && !families[0].committed.hasValues {
-		options.FilterPolicy = pebble.NoFilterPolicy // keys without values are an index, which is scanned
-	}
-	w := sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)
-	defer func() { err = errors.Join(err, w.Close()) }()
-	for _, f := range families {
-		// A file's range deletions hide only the keys of earlier files.
-		for _, prefix := range f.cleared {
-			if err := w.DeleteRange(prefix, after(nil, prefix)); err != nil {
-				return err
-			}
-		}
-		t := &f.committed
-		t.runs, t.sorted, t.unsorted = nil, 0, logPlace{} // so that seek makes one run
-		for _, c := range t.seek(nil, nil, nil) {
-			for ; c.key != nil && err == nil; c.next(nil) {
-				if c.deleted {
-					err = w.Delete(c.key)
-				} else {
-					err = w.Set(c.key, c.value)
-				}
-			}
-		}
-	}
-	return err
 }
 
 type logger struct{}

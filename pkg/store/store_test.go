@@ -211,22 +211,29 @@ func TestStoreMatchesAMap(t *testing.T) {
 	}
 }
 
-func TestSortByKey(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 0))
-	for _, count := range []int{0, 1, 3, 100, 20_000} {
-		keys, got := make([][]byte, count), make([]uint32, count)
-		for i := range keys {
-			for range random.IntN(14) {
-				keys[i] = append(keys[i], "\x00\x00\x00\x01\xff"[random.IntN(5)])
-			}
-			got[i] = uint32(i)
+func TestRangesThatAreLoadedInOrderDoNotOverlapOnDisk(t *testing.T) {
+	s, err := Open(vfs.NewMem(), "")
+	require.NoError(t, err)
+	const saves, ranges, each = 4, 3, 200
+	value := bytes.Repeat([]byte("v"), 2*smallBytes/each)
+	key := func(of, n int) []byte { return fmt.Appendf(nil, "r%d-%04d", of, n) }
+	for n := range saves * each {
+		for of := range ranges {
+			s.Set(key(of, n), value)
 		}
-		want := slices.Clone(got)
-		slices.SortStableFunc(want, func(a, b uint32) int { return bytes.Compare(keys[a], keys[b]) })
-		random.Shuffle(count, func(i, j int) { got[i], got[j] = got[j], got[i] })
-		SortByKey(got, func(i uint32) []byte { return keys[i] })
-		require.Equal(t, want, got)
+		if n%each == each-1 {
+			require.NoError(t, cmp.Or(s.Commit(), s.Save()))
+		}
 	}
+	require.Zero(t, s.disk.depth)
+	count := 0
+	for got, stored := range s.Scan([]byte("r")) {
+		require.Equal(t, key(count/(saves*each), count%(saves*each)), got)
+		require.Equal(t, value, stored)
+		count++
+	}
+	require.Equal(t, saves*ranges*each, count)
+	require.NoError(t, s.Close())
 }
 
 func TestScansGetTheirFilesMerged(t *testing.T) {

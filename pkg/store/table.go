@@ -7,6 +7,8 @@ import (
 	"sort"
 
 	"github.com/cespare/xxhash/v2"
+
+	"braid/pkg/keysort"
 )
 
 // table is a log of writes in memory, with no pointers for the collector to follow.
@@ -262,7 +264,7 @@ func (t *table) sort() {
 	for r := range t.since(t.unsorted) {
 		run = append(run, r)
 	}
-	SortByKey(run, t.key)
+	keysort.Sort(run, t.key)
 	clear(t.runs[kept:])
 	last := len(t.chunks) - 1
 	t.runs, t.sorted, t.unsorted = append(t.runs[:kept], run), t.count, logPlace{last, len(t.chunks[last])}
@@ -275,6 +277,7 @@ type cursor struct {
 	// key is nil at the end.
 	key, value []byte
 	deleted    bool
+	at         ref
 }
 
 // seek appends, newest first, a cursor for each run that has a key with the prefix and not below from.
@@ -296,7 +299,7 @@ func (c *cursor) next(prefix []byte) {
 		if c.key, c.value = e.split(); !bytes.HasPrefix(c.key, prefix) {
 			break
 		}
-		c.rest, c.deleted = c.rest[1:], e[0] == deleted
+		c.at, c.rest, c.deleted = c.rest[0], c.rest[1:], e[0] == deleted
 		if e[0] != void && (len(c.rest) == 0 || !bytes.Equal(c.key, c.table.key(c.rest[0]))) {
 			return
 		}

@@ -102,6 +102,24 @@ func TestParentOfManyIsRewrittenAcrossACrash(t *testing.T) {
 	s.RequireRight()
 }
 
+// Each statement changes more rows than the joiner renders at once, so that it postpones them.
+func TestBurstsOfChangesArriveAcrossACrash(t *testing.T) {
+	t.Parallel()
+	s := shop.New(t, harness.Shared(t), 40_000, postgresOnly)
+	s.ApplyViews(map[string]string{"flat": shop.Orders})
+	s.Settle()
+	s.DB.Exec("UPDATE orders SET quantity = 100 WHERE id % 10 > 0; DELETE FROM orders WHERE id % 10 = 0")
+	s.Settle()
+	s.RequireRight()
+	s.DB.Exec("UPDATE orders SET quantity = 200, customerid = 1 + id % 7; INSERT INTO orders SELECT -id, customerid, itemid, 1 FROM orders WHERE id < 5000")
+	harness.Eventually(t, func() error {
+		return s.Target.DB.Collection("flat").FindOne(t.Context(), map[string]int{"quantity": 200}).Err()
+	})
+	crash(s, stack.Joiner)
+	s.Settle()
+	s.RequireRight()
+}
+
 func TestFailingExpressionIsParkedOrStops(t *testing.T) {
 	t.Parallel()
 	s := shop.New(t, harness.Shared(t), 100, postgresOnly)

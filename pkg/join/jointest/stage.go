@@ -225,7 +225,9 @@ func (r *replica) batch(size int, crash bool) error {
 		r.stream(size)
 	}
 	r.budget = 1 + r.world.random.IntN(2*size)
-	r.engine.Drain(size)
+	if r.engine.Postpone(size/2+r.world.random.IntN(4*size)) == 0 {
+		r.engine.Drain(size)
+	}
 	if err := r.engine.Render(r); err != nil || crash {
 		r.engine = nil
 		return err

@@ -6,8 +6,8 @@ import (
 	"context"
 	"slices"
 
+	"braid/pkg/keysort"
 	"braid/pkg/problem"
-	"braid/pkg/store"
 )
 
 // budget bounds each use of memory that would grow with the data.
@@ -144,7 +144,7 @@ func (d *disk) sort(entries []byte, add func(key, value []byte)) {
 		return key
 	}
 	if !ordered {
-		store.SortByKey(d.order, keyAt)
+		keysort.Sort(d.order, keyAt)
 	}
 	for i, offset := range d.order {
 		if key, value, _ := cutPair(entries[offset:]); i+1 == len(d.order) || !bytes.Equal(keyAt(d.order[i+1]), key) {

@@ -89,25 +89,25 @@ func (w *worker) hold() error {
 }
 
 // read applies what the reader has, and calls end whenever the batch is full.
-// It reports whether anything moved. The caller ends the last batch.
-func (w *worker) read(ctx context.Context, reader *bus.Reader, wait time.Duration, end func() error) (moved bool, err error) {
+// It returns by how many offsets it moved. The caller ends the last batch.
+func (w *worker) read(ctx context.Context, reader *bus.Reader, wait time.Duration, full join.Size, end func() error) (moved int64, err error) {
 	if err := ctx.Err(); err != nil {
-		return false, err
+		return 0, err
 	}
 	was := reader.Position()
 	batch, err := reader.Poll(ctx, w.activity.patience(wait), batchLimit())
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	w.activity.note(batch)
 	for i := range batch {
 		if err := w.apply(ctx, &batch[i]); err != nil {
-			return false, err
+			return 0, err
 		}
 		// The offsets stay behind for such a batch: applying its records again does no harm.
-		if w.state.Full() {
+		if w.state.Full(full) {
 			if err := end(); err != nil {
-				return false, err
+				return 0, err
 			}
 		}
 	}
@@ -115,7 +115,7 @@ func (w *worker) read(ctx context.Context, reader *bus.Reader, wait time.Duratio
 	for _, in := range w.inputs {
 		in.offsets.advance(in.topic.Name, now)
 	}
-	return was.Behind(now) > 0, nil
+	return was.Behind(now), nil
 }
 
 // whole reports whether the inputs' writers have all finished their first loads.
@@ -135,8 +135,8 @@ func (w *worker) whole(inputs []*input) bool {
 func (w *worker) catchUp(ctx context.Context, reader *bus.Reader, inputs []*input) error {
 	var ends bus.Offsets
 	for gated := !w.state.loaded(); ends == nil || reader.Position().Behind(ends) > 0; {
-		moved, err := w.read(ctx, reader, busyWait, w.hold)
-		if err == nil && moved {
+		moved, err := w.read(ctx, reader, busyWait, join.Usual, w.hold)
+		if err == nil && moved > 0 {
 			err = w.hold()
 		} else if err == nil {
 			err = w.rest()

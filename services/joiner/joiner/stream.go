@@ -10,6 +10,7 @@ import (
 
 	"braid/pkg/bus"
 	"braid/pkg/deadletter"
+	"braid/pkg/join"
 	"braid/pkg/problem"
 	"braid/pkg/row"
 )
@@ -88,11 +89,11 @@ func (w *worker) readTables(ctx context.Context, reader *bus.Reader, toEnds bool
 		}
 	}
 	for wait := time.Duration(0); ; wait = busyWait {
-		more, err := w.read(ctx, reader, wait, w.hold)
+		more, err := w.read(ctx, reader, wait, join.Usual, w.hold)
 		if err == nil && w.faults.incomplete {
 			err = errIncomplete
 		}
-		if moved = moved || more; err != nil || reader.Position().Behind(ends) == 0 {
+		if moved = moved || more > 0; err != nil || reader.Position().Behind(ends) == 0 {
 			return moved, err
 		}
 	}

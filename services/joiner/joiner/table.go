@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"braid/pkg/join"
 	"braid/pkg/plan"
 )
 
@@ -42,14 +43,17 @@ func (w *worker) runTable(ctx context.Context) error {
 		} else if done < latest || !w.loaded.Load() {
 			wait = busyWait
 		}
-		moved, err := w.read(ctx, reader, wait, w.render)
+		moved, err := w.read(ctx, reader, wait, join.Usual, w.render)
+		if err == nil && moved >= burstRecords && done == latest && w.loaded.Load() {
+			err = w.takeBurst(ctx, reader)
+		}
 		if err != nil {
 			return err
 		}
 		if drain {
 			w.state.Drain(drainRoots)
 		}
-		if moved || drain || pending {
+		if moved > 0 || drain || pending {
 			if err := w.render(); err != nil {
 				return err
 			}

@@ -1,4 +1,5 @@
-package store
+// Package keysort sorts many items by keys of bytes, faster than comparing them does.
+package keysort
 
 import (
 	"bytes"
@@ -7,9 +8,9 @@ import (
 	"slices"
 )
 
-// SortByKey orders numbers by their keys, and those with equal keys by themselves.
+// Sort orders numbers by their keys, and those with equal keys by themselves.
 // It goes through the keys four bytes at a time, and so reads each only a few times.
-func SortByKey(numbers []uint32, key func(uint32) []byte) {
+func Sort(numbers []uint32, key func(uint32) []byte) {
 	if len(numbers) < 2 {
 		return
 	}
