@@ -10,7 +10,7 @@ const (
 	// backlogBatches is how many full batches a session may always have read and not yet stored.
 	backlogBatches = 4
 	// sharedBacklog is what all the sessions of a process may hold before those with a Span keep to that.
-	sharedBacklog = 48 << 20
+	sharedBacklog = 64 << 20
 	largeChange   = 8 << 10
 )
 

@@ -35,8 +35,8 @@ type batch struct {
 	changes []*Change
 	next    int64
 	bytes   int
-	// resumes says that the batch had to take in a span that was cut short, whatever its size.
-	resumes bool
+	// reach is the end of a span that was cut short, which the batch has to take in whatever its size.
+	reach int64
 	// received is when the first change was read.
 	received time.Time
 }
@@ -47,7 +47,7 @@ func (b *batch) full() bool {
 
 // parts returns the number of transactions for the n changes that are left once each key has only its newest.
 func (b *batch) parts(n int) int {
-	if b.limit.Span == 1 && !b.resumes {
+	if b.limit.Span == 1 && b.reach == 0 {
 		return 1
 	}
 	return max(1, min(n, max(n/b.limit.Changes, b.bytes/b.limit.Bytes)))
@@ -64,13 +64,14 @@ func (b *batch) add(c chunk) {
 }
 
 // gather waits for a chunk and takes those that are ready, so a batch grows only while the target is busy.
-// It also waits for all records below reach.
-func (b *batch) gather(ctx context.Context, chunks <-chan chunk, reach int64) bool {
+// It also waits for all records below its reach. The limit is taken as each chunk comes, since a load may have ended during the wait.
+func (b *batch) gather(ctx context.Context, chunks <-chan chunk, limit func() BatchSize) bool {
 	var patience <-chan time.Time
-	for len(b.changes) == 0 || b.next < reach || len(chunks) > 0 && !b.full() {
+	for len(b.changes) == 0 || b.next < b.reach || len(chunks) > 0 && !b.full() {
 		select {
 		case c := <-chunks:
-			if b.add(c); len(b.changes) > 0 {
+			b.add(c)
+			if b.limit = limit(); len(b.changes) > 0 {
 				patience = nil
 			} else if patience == nil {
 				patience = time.After(markerDelay)

@@ -1,8 +1,6 @@
 package sink
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -80,8 +78,11 @@ func (l *lane) run(ctx context.Context) error {
 	var changes []*Change
 	var recent rhythm
 	for {
-		b := batch{limit: l.batchSize(), changes: changes[:0], resumes: l.offset.Load() < reach}
-		if !b.gather(ctx, l.chunks, reach) {
+		if l.offset.Load() >= reach {
+			reach = 0
+		}
+		b := batch{changes: changes[:0], reach: reach}
+		if !b.gather(ctx, l.chunks, l.batchSize) {
 			return nil
 		}
 		recent.fill(ctx, &b, l.chunks, &l.backlog)
@@ -146,17 +147,6 @@ func (l *lane) commitSpan(ctx context.Context, changes []*Change, b *batch) erro
 		changes = changes[len(part):]
 	}
 	return nil
-}
-
-// newest sorts changes by key, and keeps the last of each.
-func newest(changes []*Change) []*Change {
-	slices.SortFunc(changes, func(a, b *Change) int {
-		if order := bytes.Compare(a.identity, b.identity); order != 0 {
-			return order
-		}
-		return cmp.Compare(b.record.Offset, a.record.Offset)
-	})
-	return slices.CompactFunc(changes, func(a, b *Change) bool { return bytes.Equal(a.identity, b.identity) })
 }
 
 // commit stores the changes with the checkpoint, and parks those that cannot

@@ -2,8 +2,8 @@ package sink
 
 import (
 	"bytes"
-	"cmp"
 	"context"
+	"slices"
 	"time"
 )
 
@@ -14,27 +14,27 @@ const (
 	busyRate = 5000
 	// lull is how long it must have brought fewer to count as dry.
 	lull = 10 * time.Millisecond
-	// spanLull is the same for a span, which outlasts the pauses between a busy joiner's transactions.
+	// spanLull is the most that this is for a span. It outlasts the pauses between a busy joiner's transactions.
 	spanLull = 400 * time.Millisecond
 	// longestSpanWait keeps a stall in the last batch from holding up the next.
 	longestSpanWait = 3 * time.Second
-	// unknownCost is what a scattered change is taken to cost a lane that has stored none.
-	unknownCost = 200 * time.Microsecond
+	// leastCost is what a scattered change is taken to cost at least. A transaction's time leaves out the pages that are written after it.
+	leastCost = 200 * time.Microsecond
 )
 
 // linger lets a batch grow while it wants more, for as long as the input of all partitions together is busy.
-func (b *batch) linger(ctx context.Context, chunks <-chan chunk, read *backlog, dryAfter time.Duration, wants func(waited time.Duration) bool) {
+func (b *batch) linger(ctx context.Context, chunks <-chan chunk, read *backlog, wants func(waited time.Duration) bool) {
 	look := time.NewTicker(lull)
 	defer look.Stop()
-	began, seen := time.Now(), read.changes.Load()
+	began, seen, longestPause := time.Now(), read.changes.Load(), time.Duration(0)
 	for busyAt := began; wants(time.Since(began)); {
 		select {
 		case c := <-chunks:
 			b.add(c)
 		case now := <-look.C:
-			if n := read.changes.Load(); n-seen >= busyRate*int64(dryAfter)/int64(time.Second) {
-				seen, busyAt = n, now
-			} else if now.Sub(busyAt) >= dryAfter {
+			if n, pause := read.changes.Load(), now.Sub(busyAt); float64(n-seen) > busyRate*pause.Seconds() {
+				seen, busyAt, longestPause = n, now, max(longestPause, pause)
+			} else if pause >= b.dryAfter(longestPause) {
 				return
 			}
 		case <-ctx.Done():
@@ -43,38 +43,51 @@ func (b *batch) linger(ctx context.Context, chunks <-chan chunk, read *backlog, 
 	}
 }
 
+// dryAfter returns the pause that ends the wait of a batch whose input has paused for up to longest, and gone on.
+// The fuller a span is, the less it stands to gain by giving the input longer than that.
+func (b *batch) dryAfter(longest time.Duration) time.Duration {
+	if b.limit.Span == 1 {
+		return lull
+	}
+	room := 1 - float64(len(b.changes))/float64(b.limit.Span*b.limit.Changes)
+	return min(spanLull, max(longest*3/2+lull, time.Duration(room*room*float64(spanLull))))
+}
+
 // rhythm is what a lane remembers of its last batches, to decide whether the next should wait for more.
 type rhythm struct {
 	// busyAt is when a busy batch was last stored, and perChange what each of its changes took.
 	busyAt    time.Time
 	perChange time.Duration
-	// middle is the identity in the middle of the last batch.
+	// middle is about the median of the identities in the last one that had a span.
 	middle []byte
 }
 
 // fill lets a busy batch grow, if its target gains by that.
 func (r *rhythm) fill(ctx context.Context, b *batch, chunks <-chan chunk, read *backlog) {
-	if len(b.changes) < busyBatch {
-		r.middle = nil
-		return
-	}
 	switch {
+	case len(b.changes) < busyBatch:
 	case b.limit.Span > 1 && !r.goesOn(b):
 		// Waiting is worth no more than storing the batch would take, so it ends unless changes come faster than they are stored.
-		b.linger(ctx, chunks, read, spanLull, func(waited time.Duration) bool {
-			return !b.full() && waited < min(longestSpanWait, time.Duration(len(b.changes))*cmp.Or(r.perChange, unknownCost))
+		b.linger(ctx, chunks, read, func(waited time.Duration) bool {
+			return !b.full() && waited < min(longestSpanWait, time.Duration(len(b.changes))*max(r.perChange, leastCost))
 		})
 	case time.Since(r.busyAt) < b.limit.Linger:
-		b.linger(ctx, chunks, read, lull, func(waited time.Duration) bool {
+		b.linger(ctx, chunks, read, func(waited time.Duration) bool {
 			return 2*len(b.changes) < b.limit.Changes && 2*b.bytes < b.limit.Bytes && waited < b.limit.Linger
 		})
 	}
-	r.middle = bytes.Clone(b.changes[len(b.changes)/2].identity)
 }
 
-// goesOn reports whether a batch follows the last in key order, as those of a load or a rewrite do. Sorting more of them together gains nothing.
+// goesOn reports whether a batch follows the last in key order, as those of a rewrite do. Sorting more of them together gains nothing.
 func (r *rhythm) goesOn(b *batch) bool {
-	return r.middle != nil && bytes.Compare(b.changes[len(b.changes)/10].identity, r.middle) > 0
+	var sample [15][]byte
+	for i := range sample {
+		sample[i] = b.changes[i*len(b.changes)/len(sample)].identity
+	}
+	slices.SortFunc(sample[:], bytes.Compare)
+	follows := r.middle != nil && time.Since(r.busyAt) < spanLull && bytes.Compare(sample[1], r.middle) > 0
+	r.middle = append(r.middle[:0], sample[len(sample)/2]...)
+	return follows
 }
 
 // stored notes what a batch of n changes took.

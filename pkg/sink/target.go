@@ -178,6 +178,9 @@ type Change struct {
 	fault *problem.Error
 }
 
+// Order returns bytes that sort as the changes of a batch do.
+func (c *Change) Order() []byte { return c.identity }
+
 // Clash is the code of a Reject for a value that must be unique and that
 // another row has. That row may yet change, so these are tried again.
 const Clash = "sink.unique"

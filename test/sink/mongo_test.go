@@ -196,6 +196,23 @@ func TestMongoWrongGuessesLoseNothing(t *testing.T) {
 	}
 }
 
+// A new session knows no highest key, so it takes old documents for new ones, and then new ones among them for old.
+func TestMongoGuessesAboutHigherKeysLoseNothing(t *testing.T) {
+	t.Parallel()
+	c, _ := mongoTrial(t, harness.Shared(t), people)
+	ids := c.start().idsIn(0, 3000)
+	for round, batch := range [][]int{ids[500:1000], ids[900:1600], ids[400:2400], ids} {
+		if round%2 == 0 {
+			c.pause()
+			c.resume()
+		}
+		for _, id := range batch {
+			c.put(id, fmt.Sprint("round ", round))
+		}
+		c.converged(0)
+	}
+}
+
 func TestMongoOutage(t *testing.T) {
 	t.Parallel()
 	servers := harness.Private(t, stack.Mongo)

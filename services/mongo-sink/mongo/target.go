@@ -43,6 +43,7 @@ type target struct {
 	db, admin   *mongo.Database
 	documents   *mongo.Collection
 	checkpoints *mongo.Collection
+	turns       turns
 }
 
 var clients = mongodb.Clients{Insist: func(o *options.ClientOptions) {

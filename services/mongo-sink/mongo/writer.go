@@ -13,9 +13,6 @@ import (
 	"braid/pkg/sink"
 )
 
-// leastGuess is the smallest batch for which guessing whether documents are new saves more than a wrong guess costs.
-const leastGuess = 16
-
 var (
 	// errRehearsed aborts a transaction that only looks for rejects.
 	errRehearsed = errors.New("the transaction was a rehearsal")
@@ -23,33 +20,12 @@ var (
 	errCleared = errors.New("a document was refused, and then was not")
 )
 
-// novelty is how many of a batch's documents are new. An insert is several times
-// faster than a replace, and a replace that need not insert takes a shorter path in the server.
-type novelty int
-
-const (
-	allNew novelty = iota
-	someNew
-	noneNew
-)
-
-func noveltyOf(added, all int) novelty {
-	switch added {
-	case all:
-		return allNew
-	case 0:
-		return noneNew
-	}
-	return someNew
-}
-
 // writer commits one partition's batches.
 type writer struct {
 	*target
 	session *mongo.Session
 	ledger  sink.Ledger
-	// expects is how the last batch turned out. A wrong guess only costs a second try.
-	expects novelty
+	guess   guess
 	command []byte
 }
 
@@ -86,15 +62,10 @@ func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 
 func (w *writer) apply(ctx context.Context, changes []*sink.Change, next sink.Checkpoint) ([]sink.Reject, error) {
 	puts, deletes := sink.With(changes, sink.Put), sink.With(changes, sink.Delete)
-	var done outcome
-	guess := len(puts) >= leastGuess
-	try := func(deletes []*sink.Change, put verb) (*refusal, error) {
+	try := func(deletes []*sink.Change, put func(context.Context) error) (*refusal, error) {
 		err := w.fenced(ctx, &next, func(ctx context.Context) (err error) {
 			if _, err = w.send(ctx, w.sink.Collection, remove, deletes); err == nil {
-				done, err = w.send(ctx, w.sink.Collection, put, puts)
-			}
-			if err == nil && done.matched < len(puts) { // some were new after all
-				done, err = w.send(ctx, w.sink.Collection, replace, puts)
+				err = put(ctx)
 			}
 			if err == nil && w.ledger.Sweeping {
 				_, err = w.send(ctx, marksName(w.ledger.Round), mark, slices.Concat(puts, sink.With(changes, sink.Keep)))
@@ -103,25 +74,22 @@ func (w *writer) apply(ctx context.Context, changes []*sink.Change, next sink.Ch
 		})
 		if refused, ok := errors.AsType[*refusal](err); ok && refused.change.Action == sink.Put {
 			return refused, nil
+		} else if errors.Is(err, errNotNew) {
+			return nil, err
 		}
 		return nil, w.explain("write documents", err)
 	}
-	if w.expects == allNew && guess {
-		if refused, err := try(deletes, insert); refused == nil {
-			return nil, err
-		}
+	refused, err := (*refusal)(nil), errNotNew
+	for errors.Is(err, errNotNew) {
+		refused, err = try(deletes, func(ctx context.Context) error { return w.put(ctx, puts) })
 	}
-	put := replace
-	if w.expects == noneNew && guess {
-		put = overwrite
-	}
-	refused, err := try(deletes, put)
-	if guess {
-		w.expects = noveltyOf(len(done.added), len(puts))
-	}
+	w.guess.passed(puts, next.Loaded)
 	if refused != nil && refused.Code == codeDuplicateKey && len(puts) > 1 {
 		// With all their old versions gone first, the order of the batch's documents cannot matter.
-		refused, err = try(slices.Concat(deletes, puts), insert)
+		refused, err = try(slices.Concat(deletes, puts), func(ctx context.Context) error {
+			_, err := w.send(ctx, w.sink.Collection, insert, puts)
+			return err
+		})
 	}
 	if refused == nil {
 		return nil, err
