@@ -45,9 +45,9 @@ func (c *codec) ID(dst []byte, key row.Row) []byte {
 func (c *codec) Compile(columns []row.Column) sink.Encode {
 	l := c.layout
 	c.target.meet(l, columns)
-	at, direct := make([]int, len(l.sources)), make([]row.Kind, len(l.sources))
+	at := make([]int, len(l.sources))
 	for i, name := range l.sources {
-		at[i], direct[i] = row.Index(columns, name), l.Columns[i].directKind()
+		at[i] = row.Index(columns, name)
 	}
 	return func(dst, id []byte, r row.Row) ([]byte, *problem.Error) {
 		start, next := len(dst), 0
@@ -63,16 +63,9 @@ func (c *codec) Compile(columns []row.Column) sink.Encode {
 			if at[i] >= 0 {
 				v, from = r[at[i]], &columns[at[i]].Type
 			}
-			switch k := v.Kind(); {
-			case k == direct[i] && k.IsInt() && l.Columns[i].holdsInt(v.Int()):
-				dst = strconv.AppendInt(dst, v.Int(), 10)
-			case k == direct[i] && k == row.Text && ordinary(v.Str()) && l.Columns[i].holdsLength(v.Str()):
-				dst = append(dst, v.Str()...)
-			default:
-				var ok bool
-				if dst, ok = c.appendField(dst, i, from, v); !ok {
-					return dst, c.refusal(i, from, v)
-				}
+			var ok bool
+			if dst, ok = c.appendField(dst, i, from, v); !ok {
+				return dst, c.refusal(i, from, v)
 			}
 		}
 		if size := len(dst) - start; size > l.table.MostRowBytes {
@@ -86,9 +79,15 @@ func (c *codec) Compile(columns []row.Column) sink.Encode {
 // appendField adds a value of the layout's ith column, if that holds it exactly.
 func (c *codec) appendField(dst []byte, i int, from *row.Type, v row.Value) ([]byte, bool) {
 	column, start := c.layout.Columns[i], len(dst)
-	switch {
+	switch k, direct := v.Kind(), column.writesDirectly(v.Kind()); {
 	case v.IsNull():
 		return append(dst, null...), !column.NotNull
+	case direct && k.IsInt() && column.holdsInt(v.Int()):
+		return strconv.AppendInt(dst, v.Int(), 10), true
+	case direct && k == row.Text && ordinary(v.Str()) && column.holdsLength(v.Str()):
+		return append(dst, v.Str()...), true
+	case direct && k == row.Decimal && column.holdsDigits(v):
+		return row.AppendText(dst, v), true
 	case v.Zone() != 0 && column.Type.Kind != row.Text && c.layout.made[i] && !c.target.input.Foreign:
 		// No type says whether its instants remember their zones.
 		c.target.outgrow(c.layout, row.Column{Name: c.layout.sources[i], Type: row.Type{Kind: row.TimestampTZ, Precision: finest}})

@@ -165,12 +165,15 @@ func (c *Column) holdsLength(s string) bool {
 
 func (c *Column) holdsInt(n int64) bool { return c.Most == 0 || n >= c.Least && n <= c.Most }
 
-// directKind is the kind of the integers or the text that the column writes just as they are, or else Null.
-func (c *Column) directKind() row.Kind {
-	if k := c.Type.Kind; c.Adapt == nil && c.Write == nil && (k.IsInt() || k == row.Text && c.Type.Flavor != row.Char) {
-		return k
-	}
-	return row.Null
+// holdsDigits reports whether a decimal has just the column's scale, and is sure to be within its precision.
+func (c *Column) holdsDigits(v row.Value) bool {
+	unscaled, scale, small := v.Small()
+	return small && scale == c.Type.Scale && c.Type.Precision > 0 && math.Abs(float64(unscaled)) < math.Pow10(c.Type.Precision)
+}
+
+// writesDirectly reports whether the column is of this kind, and has no way of its own with values.
+func (c *Column) writesDirectly(k row.Kind) bool {
+	return k == c.Type.Kind && c.Adapt == nil && c.Write == nil && c.Type.Flavor == ""
 }
 
 // HoldsNanos reports whether the column has digits enough for a fraction of a second.

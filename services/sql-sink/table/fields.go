@@ -2,8 +2,10 @@ package table
 
 import (
 	"bytes"
+	"encoding/binary"
 	"io"
 	"slices"
+	"unsafe"
 )
 
 // An encoded row is a line of COPY's text format, without its end, which LOAD
@@ -21,18 +23,23 @@ var (
 	escapes = [256]byte{'\\': '\\', '\'': '\'', '\t': 't', '\n': 'n', '\r': 'r'}
 )
 
-// unusual has the bytes that are escaped, and NUL, which not every column holds.
-var unusual = func() [256]byte {
-	set := escapes
-	set[0] = 1
-	return set
-}()
-
-// ordinary reports whether text has no unusual byte.
-func ordinary(text string) bool {
-	var found byte
-	for i := range len(text) {
-		found |= unusual[text[i]]
+// ordinary reports whether s is sure to have no byte that is escaped, and no NUL, which not every column holds.
+// It looks at eight bytes at a time.
+func ordinary(s string) bool {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	below := func(word, n uint64) uint64 { return (word - ones*n) &^ word & tops }
+	text, found := unsafe.Slice(unsafe.StringData(s), len(s)), uint64(0)
+	for len(text) > 0 {
+		word := uint64(ones * ' ')
+		if len(text) >= 8 {
+			word, text = binary.LittleEndian.Uint64(text), text[8:]
+		} else {
+			for _, c := range text {
+				word = word<<8 | uint64(c)
+			}
+			text = nil
+		}
+		found |= below(word, '\r'+1) | below(word^ones*'\'', 1) | below(word^ones*'\\', 1)
 	}
 	return found == 0
 }
