@@ -34,6 +34,9 @@ IMAGES ?= stand-ins
 # The browser of 'make test-console'.
 CHROMIUM ?= chromium
 
+# gRPC's unused debug pages bring in templates, for which the linker would keep every method: a sixth of each program.
+own_flags := $(shell go env GOFLAGS 2>/dev/null)
+export GOFLAGS := $(strip $(own_flags) $(if $(findstring -tags,$(own_flags)),,-tags=grpcnotrace))
 go_build = go build -ldflags=-w
 programs = ./cmd/... ./services/...
 with_servers = bin/stack run

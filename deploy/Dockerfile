@@ -12,7 +12,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN go build -trimpath -ldflags='-s -w' -o /out/ ./cmd/... ./services/... && mkdir /out/data
+RUN go build -tags=grpcnotrace -trimpath -ldflags='-s -w' -o /out/ ./cmd/... ./services/... && mkdir /out/data
 
 FROM ${RUN_IMAGE} AS base
 USER 65532:65532
