@@ -30,7 +30,7 @@ typedef struct { void *event; const message *m; const void *trace; size_t trace_
 // haul is some records, and the event that ended them, if that was no record.
 typedef struct { int count; void *other; fetched records[HAUL_RECORDS]; } haul;
 
-static haul *take(void *queue, int records, int64_t bytes) {
+static haul *take(void *queue, int records, int64_t bytes, const char *trace_header) {
 	haul *h = malloc(sizeof *h);
 	if (!h) abort();
 	h->count = 0;
@@ -44,7 +44,7 @@ static haul *take(void *queue, int records, int64_t bytes) {
 		fetched *f = &h->records[h->count++];
 		*f = (fetched){event, rd_kafka_event_message_next(event)};
 		if (rd_kafka_message_headers(f->m, &headers) == 0) {
-			rd_kafka_header_get_last(headers, "traceparent", &f->trace, &f->trace_size);
+			rd_kafka_header_get_last(headers, trace_header, &f->trace, &f->trace_size);
 		}
 		bytes -= f->m->key_size + f->m->value_size;
 	}
@@ -76,6 +76,8 @@ const blockBytes = 32 << 10
 
 // longWait suits a wait that has only its context to look after. Each that ends without an event costs processor time.
 const longWait = 10 * time.Second
+
+var nativeTraceHeader = C.CString(traceHeader)
 
 // queue is the library's queue behind a consumer's Poll. Poll cannot be interrupted, and takes
 // four calls into C and seven allocations for each record, more than a sink needs to translate it.
@@ -113,7 +115,7 @@ func (moreEvents) String() string { return "more events" }
 // drain appends records that have already arrived, within a limit, and counts their bytes. It returns what followed them, as Poll would.
 func (q *queue) drain(dst []Record, limit Limit) (_ []Record, size int, next kafka.Event, err error) {
 	most := min(limit.Records, C.HAUL_RECORDS)
-	haul := C.take(q.native, C.int(most), C.int64_t(limit.Bytes))
+	haul := C.take(q.native, C.int(most), C.int64_t(limit.Bytes), nativeTraceHeader)
 	defer C.release(haul)
 	var topic unsafe.Pointer
 	var name string

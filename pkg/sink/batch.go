@@ -64,14 +64,16 @@ func (b *batch) add(c chunk) {
 }
 
 // gather waits for a chunk and takes those that are ready, so a batch grows only while the target is busy.
-// It also waits for all records below its reach. The limit is taken as each chunk comes, since a load may have ended during the wait.
+// It also waits for all records below its reach. The limit is taken as the first changes come, since a load may have ended during the wait.
 func (b *batch) gather(ctx context.Context, chunks <-chan chunk, limit func() BatchSize) bool {
 	var patience <-chan time.Time
 	for len(b.changes) == 0 || b.next < b.reach || len(chunks) > 0 && !b.full() {
 		select {
 		case c := <-chunks:
-			b.add(c)
-			if b.limit = limit(); len(b.changes) > 0 {
+			if len(b.changes) == 0 {
+				b.limit = limit()
+			}
+			if b.add(c); len(b.changes) > 0 {
 				patience = nil
 			} else if patience == nil {
 				patience = time.After(markerDelay)

@@ -172,6 +172,7 @@ func (l *lane) fromTopic(ctx context.Context, letters []*deadletter.Letter) ([]*
 			if known := latest[string(c.identity)]; known != nil && r.Offset < l.checkpoint.extent() {
 				// Copies, so that one small change does not hold a whole block.
 				c.identity, c.ID = known.identity, slices.Clone(c.ID)
+				c.record.Key, c.record.Value = slices.Clone(r.Key), slices.Clone(r.Value)
 				*known = c
 			}
 		}

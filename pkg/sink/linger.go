@@ -2,6 +2,7 @@ package sink
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -18,8 +19,8 @@ const (
 	spanLull = 400 * time.Millisecond
 	// longestSpanWait keeps a stall in the last batch from holding up the next.
 	longestSpanWait = 3 * time.Second
-	// leastCost is what a scattered change is taken to cost at least. A transaction's time leaves out the pages that are written after it.
-	leastCost = 200 * time.Microsecond
+	// unknownCost is what a scattered change is taken to cost a lane that has stored none.
+	unknownCost = 200 * time.Microsecond
 )
 
 // linger lets a batch grow while it wants more, for as long as the input of all partitions together is busy.
@@ -69,7 +70,7 @@ func (r *rhythm) fill(ctx context.Context, b *batch, chunks <-chan chunk, read *
 	case b.limit.Span > 1 && !r.goesOn(b):
 		// Waiting is worth no more than storing the batch would take, so it ends unless changes come faster than they are stored.
 		b.linger(ctx, chunks, read, func(waited time.Duration) bool {
-			return !b.full() && waited < min(longestSpanWait, time.Duration(len(b.changes))*max(r.perChange, leastCost))
+			return !b.full() && waited < min(longestSpanWait, time.Duration(len(b.changes))*cmp.Or(r.perChange, unknownCost))
 		})
 	case time.Since(r.busyAt) < b.limit.Linger:
 		b.linger(ctx, chunks, read, func(waited time.Duration) bool {

@@ -102,7 +102,7 @@ func TestParentOfManyIsRewrittenAcrossACrash(t *testing.T) {
 	s.RequireRight()
 }
 
-// Each statement changes more rows than the joiner renders at once, so that it postpones them.
+// Each statement changes more rows than the joiner renders at once, so that it postpones them if they come fast enough.
 func TestBurstsOfChangesArriveAcrossACrash(t *testing.T) {
 	t.Parallel()
 	s := shop.New(t, harness.Shared(t), 40_000, postgresOnly)

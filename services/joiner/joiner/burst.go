@@ -23,7 +23,7 @@ const (
 
 // takeBurst goes on reading for as long as records pour in, and writes what they change in one pass, in key order. Scattered
 // changes in batches of the usual size would each pass over all of the store's blocks, and then over all of a target's pages.
-// It leaves a burst that turns out to be small in the batch.
+// What it does not postpone stays in the batch.
 func (w *worker) takeBurst(ctx context.Context, reader *bus.Reader) error {
 	size := join.Size{Roots: shareOf(burstRoots), Bytes: shareOf(burstBytes)}
 	// Other inputs can add any number of roots with each record.
@@ -36,6 +36,9 @@ func (w *worker) takeBurst(ctx context.Context, reader *bus.Reader) error {
 		}
 		// Each record earns its share of the rate, and no more than a lull is saved up.
 		dry = time.Now().Add(min(burstLull, time.Until(dry)+time.Duration(moved)*time.Second/burstRate))
+	}
+	if latest, done := w.state.Backlog(); done < latest {
+		return nil // they would wait behind a rewrite
 	}
 	step := shareOf(batchRecords)
 	left := w.state.Postpone(step)

@@ -24,8 +24,8 @@ var busyStages atomic.Int32
 type activity struct {
 	// busy says that the stage has had a large batch since it last rested.
 	busy bool
-	// committedAt is the end of the last batch, or zero at rest.
-	committedAt time.Time
+	// workedAt is when the stage last had records or ended a batch, or zero at rest.
+	workedAt time.Time
 }
 
 // shareOf returns a stage's part of one of the sizes above.
@@ -37,6 +37,9 @@ func batchLimit() bus.Limit {
 
 // note takes a batch of input or output.
 func (a *activity) note(records []bus.Record) {
+	if len(records) > 0 {
+		a.workedAt = time.Now()
+	}
 	if a.busy {
 		return
 	}
@@ -59,21 +62,21 @@ func (a *activity) end() {
 // rest is called between batches. Once the stage has been quiet for a while, it drops all that it can get back.
 func (w *worker) rest() error {
 	a := &w.activity
-	if a.committedAt.IsZero() || time.Since(a.committedAt) < restAfter {
+	if a.workedAt.IsZero() || time.Since(a.workedAt) < restAfter {
 		return nil
 	}
 	a.end()
 	w.output.records, w.output.arena = nil, nil
 	rested, err := w.state.Rest()
-	if a.committedAt = time.Now(); rested {
-		a.committedAt = time.Time{}
+	if a.workedAt = time.Now(); rested {
+		a.workedAt = time.Time{}
 	}
 	return err
 }
 
 // patience returns how long to wait for records. A stage at rest does not hurry.
 func (a *activity) patience(wait time.Duration) time.Duration {
-	if wait > 0 && a.committedAt.IsZero() {
+	if wait > 0 && a.workedAt.IsZero() {
 		return bus.IdleWait
 	}
 	return wait
@@ -81,6 +84,6 @@ func (a *activity) patience(wait time.Duration) time.Duration {
 
 // commitState ends a batch in the store.
 func (w *worker) commitState() error {
-	w.activity.committedAt = time.Now()
+	w.activity.workedAt = time.Now()
 	return w.state.commit()
 }

@@ -5,7 +5,21 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"braid/pkg/bus"
 )
+
+func TestAStageAtRestHurriesOnceItHasRecords(t *testing.T) {
+	var a activity
+	a.note(nil)
+	if got := a.patience(busyWait); got != bus.IdleWait {
+		t.Errorf("at rest it waits %v", got)
+	}
+	a.note(make([]bus.Record, 1))
+	if got := a.patience(busyWait); got != busyWait {
+		t.Errorf("with a batch in hand it waits %v", got)
+	}
+}
 
 func TestASinksWindowFollowsItsRate(t *testing.T) {
 	var sink sinkPace
