@@ -14,6 +14,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -49,6 +50,8 @@ type Cluster struct {
 	admin *kafka.AdminClient
 
 	sender, forwarder sender
+	// readers counts those that are open.
+	readers atomic.Int32
 	// closing is held for reading by each use of the asker.
 	closing       sync.RWMutex
 	refused       chan *problem.Error

@@ -27,6 +27,8 @@ const (
 	busyFetchMillis, restingFetchMillis = 100, 1000
 	// restAfter is how long a reader goes without a record before it changes to the long one.
 	restAfter = 8 * time.Second
+	// Beyond manyReaders in a process, each starts with the long one. Their empty fetches would otherwise keep a broker busy.
+	manyReaders = 24
 )
 
 // Limit bounds a batch.
@@ -48,7 +50,12 @@ type Reader struct {
 }
 
 // NewReader starts reading at the given offsets. Zero means the first record there is.
-func (c *Cluster) NewReader(from Offsets) (*Reader, error) { return c.newReader(from, busyFetchMillis) }
+func (c *Cluster) NewReader(from Offsets) (*Reader, error) {
+	if c.readers.Load() >= manyReaders {
+		return c.newReader(from, restingFetchMillis)
+	}
+	return c.newReader(from, busyFetchMillis)
+}
 
 func (c *Cluster) newReader(from Offsets, fetchWaitMillis int) (*Reader, error) {
 	r := &Reader{cluster: c, fetchWaitMillis: fetchWaitMillis, position: Offsets{}, lastRecord: time.Now()}
@@ -93,7 +100,7 @@ func (r *Reader) connect() error {
 		go consumer.Close()
 		return err
 	}
-	if r.consumer != nil {
+	if c.readers.Add(1); r.consumer != nil {
 		r.Close()
 	}
 	r.consumer, r.queue = consumer, queueOf(consumer)
@@ -111,6 +118,7 @@ func (r *Reader) Add(from Offsets) error {
 
 // Close releases the reader, without waiting for the broker.
 func (r *Reader) Close() {
+	r.cluster.readers.Add(-1)
 	go r.consumer.Close() // it is in no group, and so has nothing to lose
 }
 
@@ -215,7 +223,7 @@ func (c *Cluster) ReadToEnd(ctx context.Context, from Offsets, each func([]Recor
 	if err != nil || from.Behind(ends) == 0 {
 		return from, err
 	}
-	r, err := c.NewReader(from)
+	r, err := c.newReader(from, busyFetchMillis)
 	if err != nil {
 		return nil, err
 	}
