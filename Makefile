@@ -44,7 +44,7 @@ stack = bin/stack -dir "$(STACK)" $(if $(PORT_OFFSET),-offset "$(PORT_OFFSET)")
 install_tools = test/stack/tools/install.sh
 with_tools = tools=$$($(install_tools)) && PATH="$$tools/bin:$$PATH"
 packages = ./... ./test/...
-bench = programs=$$(test/bench/install.sh) && BRAID_BIN="$$programs" $(with_servers) go test -vet=off ./test/bench -run '^$$' -benchtime 1x -timeout 0 -bench
+bench = programs=$$(test/bench/install.sh) && $(with_servers) env BRAID_BIN="$$programs" go test -vet=off ./test/bench -run '^$$' -benchtime 1x -timeout 0 -bench
 recorded = -results "$(abspath $(RESULTS))"
 
 .PHONY: install uninstall dist programs test-upgrade

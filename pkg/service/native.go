@@ -9,6 +9,14 @@ package service
 #include <malloc.h>
 #include <unistd.h>
 
+// Each thread that has written to Kafka would get a heap of its own, and malloc_trim leaves the free top of all but the first.
+// This has to come before Go starts its threads.
+__attribute__((constructor)) static void share_heaps(void) {
+	if (!getenv("MALLOC_ARENA_MAX")) {
+		mallopt(M_ARENA_MAX, sysconf(_SC_NPROCESSORS_ONLN) > 2 ? 4 : 2);
+	}
+}
+
 // Segments that cannot be written are the file's own bytes, so a page of them that is needed again comes back from the page cache.
 static int unmap_constant_pages(struct dl_phdr_info *object, size_t size, void *unused) {
 	size_t page = getpagesize();

@@ -35,7 +35,7 @@ func tuneGarbageCollector() {
 }
 
 // restWhenIdle makes a quiet process cheap, until ctx ends. It gives free memory
-// back, at growing intervals because workers drop their caches in their own time.
+// back, at growing intervals because pools and workers drop what they hold in their own time.
 // It also runs Go on one processor: with a spare one, each of the Kafka client's
 // timed waits keeps the runtime's monitor thread polling for ten milliseconds.
 func restWhenIdle(ctx context.Context) error {
@@ -54,8 +54,6 @@ func restWhenIdle(ctx context.Context) error {
 		if quiet >= releaseAt {
 			resting, releaseAt = true, quiet+min(quiet, releaseEvery)
 			runtime.GOMAXPROCS(1)
-			// The first collection only ages what pools hold.
-			runtime.GC()
 			debug.FreeOSMemory()
 			releaseNative()
 		}

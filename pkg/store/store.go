@@ -191,7 +191,7 @@ func (s *Store) Abandon() {
 
 // Save writes all that is committed to disk, so that a crash cannot lose it.
 func (s *Store) Save() error {
-	written := slices.DeleteFunc(slices.Clone(s.families), func(f *family) bool { return f.committed.count+len(f.cleared) == 0 })
+	written := slices.DeleteFunc(slices.Clone(s.families), func(f *family) bool { return !f.unsaved() })
 	if s.err != nil || len(written) == 0 {
 		return s.err
 	}
@@ -209,6 +209,11 @@ func (s *Store) Save() error {
 	s.measure()
 	return nil
 }
+
+// Saved reports whether all that is committed is on disk.
+func (s *Store) Saved() bool { return !slices.ContainsFunc(s.families, (*family).unsaved) }
+
+func (f *family) unsaved() bool { return f.committed.count+len(f.cleared) > 0 }
 
 // Rest gives back nearly all the store's memory, and stops Pebble's background
 // work, until the store is next used. It reports false if it should be called

@@ -68,6 +68,9 @@ func (w *worker) rest() error {
 	a.end()
 	w.output.records, w.output.arena = nil, nil
 	rested, err := w.state.Rest()
+	if w.state.store.Load().Saved() {
+		w.upkeep.unsaved = false // or the store would be opened again, only to note the time
+	}
 	if a.workedAt = time.Now(); rested {
 		a.workedAt = time.Time{}
 	}
