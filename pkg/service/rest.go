@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	restTick = time.Second / 2
+	restTick = time.Second
 	// A process rests once it has used under a tenth of a core for restAfter, and wakes at a fifth.
 	restAfter    = 3 * time.Second
 	restBelow    = restTick / 10
 	wakeAbove    = restTick / 5
-	releaseEvery = time.Minute
+	releaseEvery = 5 * time.Minute
 )
 
 // ballast counts as live heap, but is never touched and so takes no memory.
@@ -52,7 +52,7 @@ func restWhenIdle(ctx context.Context) error {
 			quiet += restTick
 		}
 		if quiet >= releaseAt {
-			resting, releaseAt = true, quiet+min(quiet, releaseEvery)
+			resting, releaseAt = true, quiet+min(2*quiet, releaseEvery)
 			runtime.GOMAXPROCS(1)
 			debug.FreeOSMemory()
 			releaseNative()

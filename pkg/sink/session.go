@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,8 @@ const (
 	// The target and the topic's ends are looked at every watchEvery. A process with very
 	// many sinks allows watchShare for each, up to a pause that is well within leastPatience.
 	watchEvery, watchShare, longestWatch = time.Second, 40 * time.Millisecond, 4 * time.Second
+	// A sink that has stored nothing for quietAfter takes the longest pause too.
+	quietAfter = 15 * time.Second
 	// publishEvery is how often the stages upstream, which pace themselves by it, hear how far the sink is.
 	publishEvery = 100 * time.Millisecond
 )
@@ -186,6 +189,18 @@ func (s *session) publish(ctx context.Context) error {
 // watching counts the process's sessions.
 var watching atomic.Int64
 
+// watchPause stays short for a quiet sink that has rows to show in time, or whose topic soon forgets deletes.
+func (s *session) watchPause(quiet time.Duration) time.Duration {
+	holds := func(p bus.Partition) bool {
+		_, is := s.lanes[p.ID].writer.(Finisher)
+		return is
+	}
+	if quiet >= quietAfter && s.tombstones >= time.Hour && !slices.ContainsFunc(s.partitions, holds) {
+		return longestWatch
+	}
+	return min(max(watchEvery, time.Duration(watching.Load())*watchShare), longestWatch)
+}
+
 // watch notices a replaced target, and keeps the checkpoints' times fresh.
 func (s *session) watch(ctx context.Context) error {
 	watching.Add(1)
@@ -196,6 +211,7 @@ func (s *session) watch(ctx context.Context) error {
 	// steady is set once the sink has kept up. Until then only a standstill
 	// counts as an absence, or a long load would be followed by another.
 	steady := false
+	stored, storedAt := began, time.Now()
 	for {
 		awake := time.Now()
 		if ends == nil {
@@ -205,7 +221,10 @@ func (s *session) watch(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := bus.Sleep(ctx, min(max(watchEvery, time.Duration(watching.Load())*watchShare), longestWatch)); err != nil {
+		if now := s.offsets(); !maps.Equal(now, stored) {
+			stored, storedAt = now, awake
+		}
+		if err := bus.Sleep(ctx, s.watchPause(awake.Sub(storedAt))); err != nil {
 			return err
 		}
 		if _, err := s.inspect(ctx); err != nil {
