@@ -59,7 +59,7 @@ func (d *Decoder) openJSON(s *schemas, data []byte) (*reading, error) {
 
 // mayBeWrapped reports whether a foreign record that was expected bare starts as Connect's JSON does. Read as bare, it would be all NULLs.
 func (d *Decoder) mayBeWrapped(data []byte) bool {
-	first := bytes.TrimLeft(data, "{ \t\r\n")
+	first := bytes.TrimLeftFunc(data, func(r rune) bool { return r == '{' || r <= ' ' })
 	return d.topic.Foreign && (bytes.HasPrefix(first, []byte(`"schema"`)) || bytes.HasPrefix(first, []byte(`"payload"`))) &&
 		!slices.ContainsFunc(d.topic.Schema.Columns, func(c row.Column) bool {
 			return strings.EqualFold(c.Name, "schema") || strings.EqualFold(c.Name, "payload")

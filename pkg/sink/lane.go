@@ -16,7 +16,8 @@ import (
 type lane struct {
 	*session
 	partition bus.Partition
-	chunks    chan chunk
+	// A chunk waits in fetched to be translated, and then in chunks to be written.
+	fetched, chunks chan chunk
 	// retried is closed once the letters from before the session have been tried.
 	retried chan struct{}
 	// offset is the checkpoint's.
@@ -38,7 +39,7 @@ func newLane(s *session, writer Writer, c Checkpoint) *lane {
 	}
 	l := &lane{
 		session: s, partition: bus.Partition{Topic: s.topic.Name, ID: c.Partition},
-		chunks: make(chan chunk, 256), retried: make(chan struct{}),
+		fetched: make(chan chunk, 3), chunks: make(chan chunk, 256), retried: make(chan struct{}),
 		writer: writer, checkpoint: c, translator: s.newTranslator(),
 	}
 	l.offset.Store(c.Offset)

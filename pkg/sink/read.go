@@ -45,22 +45,30 @@ func (c *Change) size() int {
 	return int(unsafe.Sizeof(*c)) + len(c.identity) + len(c.ID) + len(c.Row) + len(c.record.Key) + len(c.record.Value)
 }
 
-// polled is what one poll returned, and the reader's position after it.
-type polled struct {
-	records  []bus.Record
-	position bus.Offsets
-	received time.Time
+// chunkOf takes one partition's records, as changes that have yet to be translated.
+func chunkOf(records []bus.Record, partition int32) (c chunk) {
+	n := 0
+	for i := range records {
+		if records[i].ID == partition {
+			n++
+		}
+	}
+	c.changes = newChanges(n)
+	for i := range records {
+		if records[i].ID == partition {
+			c.changes = append(c.changes, Change{record: records[i]})
+		}
+	}
+	return c
 }
 
-// poll fetches records while the last are translated, as long as the backlog has room, or a lane needs more to begin.
-func (s *session) poll(ctx context.Context, position, reaches bus.Offsets, polls chan<- polled) error {
+// poll hands the lanes their records, as long as the backlog has room, or a lane needs more to begin.
+func (s *session) poll(ctx context.Context, position, reaches bus.Offsets) error {
 	reader, err := s.task.Cluster.NewReader(position)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	// polls has no buffer, so once a send returns, the slice of the one before is free.
-	var free, sent []bus.Record
 	for ctx.Err() == nil {
 		if err := s.backlog.drained.Until(ctx, func() bool { return s.backlog.hasRoom(s.batchSize()) || position.Behind(reaches) > 0 }); err != nil {
 			return err
@@ -71,44 +79,39 @@ func (s *session) poll(ctx context.Context, position, reaches bus.Offsets, polls
 		} else if err != nil {
 			return err
 		}
-		if now := reader.Position(); position.Behind(now) > 0 {
-			position, free, sent = now, sent, append(free[:0], records...)
-			select {
-			case polls <- polled{sent, now, time.Now()}:
-			case <-ctx.Done():
+		for partition, next := range reader.Position() {
+			if next == position[partition] {
+				continue
 			}
-		} else {
-			free, sent = nil, nil // a quiet sink holds no records
+			c := chunkOf(records, partition.ID)
+			c.next, c.received, position[partition] = next, time.Now(), next
+			select {
+			case s.lanes[partition.ID].fetched <- c:
+			case <-ctx.Done():
+				return nil
+			}
 		}
 	}
 	return nil
 }
 
-// translate hands each poll's changes to the lanes, while those write.
-func (s *session) translate(ctx context.Context, position bus.Offsets, polls <-chan polled) error {
-	for t := s.newTranslator(); ; {
-		var p polled
+// translate prepares the lane's next chunks while it writes.
+func (l *lane) translate(ctx context.Context) error {
+	for t := l.newTranslator(); ; {
+		var c chunk
 		select {
-		case p = <-polls:
+		case c = <-l.fetched:
 		case <-ctx.Done():
 			return nil
 		}
-		for partition, next := range p.position {
-			if next == position[partition] {
-				continue
-			}
-			c, err := t.chunk(ctx, p.records, partition.ID)
-			if err != nil {
-				return err
-			}
-			c.next, c.received = next, p.received
-			s.backlog.add(&c)
-			select {
-			case s.lanes[partition.ID].chunks <- c:
-			case <-ctx.Done():
-				return nil
-			}
+		if err := t.chunk(ctx, &c); err != nil {
+			return err
 		}
-		position = p.position
+		l.backlog.add(&c)
+		select {
+		case l.chunks <- c:
+		case <-ctx.Done():
+			return nil
+		}
 	}
 }

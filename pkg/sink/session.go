@@ -93,13 +93,13 @@ func (s *session) run() error {
 			}
 		})
 	}
-	from, reaches, polls := s.offsets(), bus.Offsets{}, make(chan polled)
+	from, reaches := s.offsets(), bus.Offsets{}
 	for _, l := range s.lanes {
 		reaches[l.partition] = l.checkpoint.Reach
 	}
-	start(func(ctx context.Context) error { return s.poll(ctx, from, reaches, polls) })
-	start(func(ctx context.Context) error { return s.translate(ctx, from, polls) })
+	start(func(ctx context.Context) error { return s.poll(ctx, from, reaches) })
 	for _, l := range s.lanes {
+		start(l.translate)
 		start(l.run)
 	}
 	start(s.publish)

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"braid/pkg/arena"
-	"braid/pkg/bus"
 	"braid/pkg/format"
 	"braid/pkg/problem"
 	"braid/pkg/row"
@@ -68,29 +67,18 @@ func (s *session) newTranslator() *translator {
 	return t
 }
 
-func (t *translator) chunk(ctx context.Context, records []bus.Record, partition int32) (c chunk, err error) {
-	n := 0
-	for i := range records {
-		if records[i].ID == partition {
-			n++
+func (t *translator) chunk(ctx context.Context, c *chunk) error {
+	for i := range c.changes {
+		change := &c.changes[i]
+		if err := t.identify(ctx, change); err != nil {
+			return err
 		}
-	}
-	c.changes = newChanges(n)
-	for i := range records {
-		if records[i].ID != partition {
-			continue
-		}
-		c.changes = append(c.changes, Change{record: records[i]})
-		change := &c.changes[len(c.changes)-1]
-		if err = t.identify(ctx, change); err == nil {
-			err = t.encode(ctx, change)
-		}
-		if err != nil {
-			return c, err
+		if err := t.encode(ctx, change); err != nil {
+			return err
 		}
 		c.bytes += change.size()
 	}
-	return c, nil
+	return nil
 }
 
 // identify sets the identity and ID of a change from its record.
