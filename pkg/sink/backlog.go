@@ -27,18 +27,22 @@ type backlog struct {
 	large atomic.Bool
 }
 
-func (b *backlog) add(c *chunk) {
+// add counts a translated chunk, of whose bytes some were held since it was read.
+func (b *backlog) add(c *chunk, held int) {
 	if len(c.changes) > 0 {
 		b.large.Store(c.bytes > largeChange*len(c.changes))
 	}
 	b.changes.Add(int64(len(c.changes)))
-	b.bytes.Add(int64(c.bytes))
-	allBacklogs.Add(int64(c.bytes))
+	b.hold(c.bytes - held)
+}
+
+func (b *backlog) hold(bytes int) {
+	b.bytes.Add(int64(bytes))
+	allBacklogs.Add(int64(bytes))
 }
 
 func (b *backlog) remove(bytes int) {
-	b.bytes.Add(-int64(bytes))
-	allBacklogs.Add(-int64(bytes))
+	b.hold(-bytes)
 	b.drained.Notify()
 }
 

@@ -123,7 +123,10 @@ func (s *session) meetColumns(ctx context.Context, added []string) error {
 	if !s.topic.Foreign {
 		return s.confirmSpec(ctx)
 	}
-	if len(added) > 0 && len(s.sink.Columns) == 0 {
+	if len(added) == 0 || len(s.sink.Columns) > 0 {
+		return nil
+	}
+	if _, told := s.leftOut.LoadOrStore(strings.Join(added, "\x00"), true); !told {
 		s.task.Notice("records of %s have the columns %q, which are left out: apply the pipeline again, with any `columns` of that topic brought up to date", s.topic.Name, added)
 	}
 	return nil

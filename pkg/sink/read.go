@@ -57,6 +57,8 @@ func chunkOf(records []bus.Record, partition int32) (c chunk) {
 	for i := range records {
 		if records[i].ID == partition {
 			c.changes = append(c.changes, Change{record: records[i]})
+			// Its row is taken to be as large as its record, until it has one.
+			c.bytes += c.changes[len(c.changes)-1].size() + len(records[i].Value)
 		}
 	}
 	return c
@@ -85,6 +87,7 @@ func (s *session) poll(ctx context.Context, position, reaches bus.Offsets) error
 			}
 			c := chunkOf(records, partition.ID)
 			c.next, c.received, position[partition] = next, time.Now(), next
+			s.backlog.hold(c.bytes)
 			select {
 			case s.lanes[partition.ID].fetched <- c:
 			case <-ctx.Done():
@@ -104,10 +107,11 @@ func (l *lane) translate(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
+		held := c.bytes
 		if err := t.chunk(ctx, &c); err != nil {
 			return err
 		}
-		l.backlog.add(&c)
+		l.backlog.add(&c, held)
 		select {
 		case l.chunks <- c:
 		case <-ctx.Done():

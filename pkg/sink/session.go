@@ -38,6 +38,8 @@ type session struct {
 	loaded atomic.Bool
 	// ordered is set while the target is Constrained.
 	ordered atomic.Bool
+	// leftOut has the lists of columns that status has been told of. Each lane meets them for itself.
+	leftOut sync.Map
 }
 
 func newSession(ctx context.Context, o *opener, l Ledger) *session {

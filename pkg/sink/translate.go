@@ -68,6 +68,7 @@ func (s *session) newTranslator() *translator {
 }
 
 func (t *translator) chunk(ctx context.Context, c *chunk) error {
+	c.bytes = 0
 	for i := range c.changes {
 		change := &c.changes[i]
 		if err := t.identify(ctx, change); err != nil {

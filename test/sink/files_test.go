@@ -18,6 +18,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"braid/pkg/api"
+	"braid/pkg/format"
 	"braid/pkg/row"
 	"braid/pkg/spec"
 	"braid/test/harness"
@@ -278,5 +279,27 @@ func BenchmarkFilesService(b *testing.B) {
 			c.topic.Stream = true
 			c.measureLoad(b)
 		})
+	}
+}
+
+func TestFilesTellOfANewForeignColumnOnce(t *testing.T) {
+	t.Parallel()
+	s := newFileStore(t, spec.JSONLines)
+	r := newRig(t, harness.Shared(t), s.Sink(), people, s.Settings()...)
+	newer := r.topic.Topic
+	newer.Schema.Columns = append(slices.Clone(people.Columns), column("city", row.Text))
+	r.makeTopic()
+	r.topic.Foreign = true
+	r.apply()
+	var err error
+	r.encoder, err = format.NewEncoder(r.ctx, newer, r.registry)
+	must(t, err)
+	for partition := range int32(r.topic.Partitions) {
+		r.write(r.record(idKey(r.idsIn(partition, 1)[0]), texts("new", "Oslo")))
+	}
+	r.flush(0)
+	notices := r.status(r.replicas[0]).GetNotices()
+	if len(notices) != 1 || !strings.Contains(notices[0].What, `["city"], which are left out`) {
+		t.Fatalf("got the notices %v, want one about city", notices)
 	}
 }
