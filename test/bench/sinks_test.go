@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -185,9 +184,8 @@ func (fs *feeds) mysqlSink(t *trial) {
 
 // fileSink runs until `braid wait` returns, as that is what closes the last files. DuckDB reads them.
 func (fs *feeds) fileSink(format string) func(*trial) {
-	const script = `import duckdb, sys
-rows = f"SELECT ` + orderColumns + `::decimal(10,2) FROM '{sys.argv[1]}'"
-duckdb.sql(f"COPY ({rows}) TO '/dev/stdout' (FORMAT csv, DELIMITER '\t', HEADER false)")`
+	const script = `rows = f"SELECT ` + orderColumns + `::decimal(10,2) FROM '{sys.argv[1]}'"
+db.sql(f"COPY ({rows}) TO '/dev/stdout' (FORMAT csv, DELIMITER '\t', HEADER false)")`
 	return func(t *trial) {
 		f := fs.feed(t)
 		start, end := f.sink(t, stack.FileSink, view, "file: {path: out, folders: none, format: "+format+"}")
@@ -196,13 +194,7 @@ duckdb.sql(f"COPY ({rows}) TO '/dev/stdout' (FORMAT csv, DELIMITER '\t', HEADER 
 		began := start()
 		f.Wait(f.Name)
 		r := m.result(t.base.Row, t.base.Size, time.Since(began))
-		var problems bytes.Buffer
-		duckdb := exec.CommandContext(t.ctx(), harness.Tool(t, "python"), "-c", script, filepath.Join(t.files, "out", "*."+format))
-		duckdb.Stderr = &problems
-		text, err := duckdb.Output()
-		if err != nil {
-			t.Fatalf("DuckDB: %v: %s", err, &problems)
-		}
+		text := harness.DuckDB(t, script, filepath.Join(t.files, "out", "*."+format))
 		t.must(sumOfLines(text).equal(f.want))
 		t.record(r)
 	}

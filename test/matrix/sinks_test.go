@@ -9,10 +9,8 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -202,9 +200,7 @@ func readJSONLines(t *testing.T, paths []string, values []value) (records []reco
 }
 
 // parquetAsText has DuckDB read files. What a column's type cannot hold is in _braid_exact.
-const parquetAsText = `import decimal, duckdb, json, sys
-db = duckdb.connect(config={"autoinstall_known_extensions": False})
-db.execute("SET TimeZone = 'UTC'")
+const parquetAsText = `import decimal
 def text(v, inside=False):
     if isinstance(v, list): return "[" + ",".join(text(item, True) for item in v) + "]"
     if isinstance(v, bytes): return v.hex()
@@ -217,11 +213,6 @@ records = [{c: text(v) for c, v in zip(files.columns, r) if v is not None} for r
 json.dump([r | json.loads(r.pop("_braid_exact", "{}")) for r in records], sys.stdout)`
 
 func readParquet(t *testing.T, paths []string, _ []value) (records []record) {
-	var failure bytes.Buffer
-	python := exec.CommandContext(t.Context(), harness.Tool(t, "python"), slices.Concat([]string{"-c", parquetAsText}, paths)...)
-	python.Stderr = &failure
-	output, err := python.Output()
-	require.NoError(t, err, "%s", &failure)
-	require.NoError(t, json.Unmarshal(output, &records))
+	require.NoError(t, json.Unmarshal(harness.DuckDB(t, parquetAsText, paths...), &records))
 	return records
 }

@@ -1,10 +1,8 @@
 package sink
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -18,20 +16,8 @@ import (
 // duckDB returns, for each query, its rows with the values as Python prints them, joined by "|".
 func duckDB(t testing.TB, queries ...string) (results [][]string) {
 	t.Helper()
-	const script = `import duckdb, json, sys
-db = duckdb.connect(config={"autoinstall_known_extensions": False})
-db.execute("SET TimeZone = 'UTC'")
-json.dump([["|".join(map(str, r)) for r in db.execute(q).fetchall()] for q in json.load(sys.stdin)], sys.stdout)`
-	input, err := json.Marshal(queries)
-	must(t, err)
-	var failure bytes.Buffer
-	python := exec.CommandContext(t.Context(), harness.Tool(t, "python"), "-c", script)
-	python.Stdin, python.Stderr = bytes.NewReader(input), &failure
-	output, err := python.Output()
-	if err != nil {
-		t.Fatalf("DuckDB: %v\n%s", err, &failure)
-	}
-	must(t, json.Unmarshal(output, &results))
+	const script = `json.dump([["|".join(map(str, r)) for r in db.execute(q).fetchall()] for q in sys.argv[1:]], sys.stdout)`
+	must(t, json.Unmarshal(harness.DuckDB(t, script, queries...), &results))
 	return results
 }
 
