@@ -27,10 +27,11 @@ const (
 	longestRest   = 100 * time.Millisecond
 	// snapshotRest is the least during a snapshot, whose first chunks are short.
 	snapshotRest = 40 * time.Millisecond
-	// gatherTime is how long the log is left alone after a batch of under shortBatch bytes. One read and one
-	// commit then serve many changes, and the broker finishes a transaction before it hears of the next.
-	gatherTime = 4 * time.Millisecond
-	shortBatch = 128 << 10
+	// After a batch of under shortBatch bytes, the log is left alone for gatherFactor times as long as its commit took,
+	// within these bounds. One read and one commit then serve many changes, in each later stage too, and a busy broker gets fewer.
+	gatherFactor               = 3
+	leastGather, longestGather = 4 * time.Millisecond, 16 * time.Millisecond
+	shortBatch                 = 128 << 10
 	// tickEvery is how often the loop sees to what is due.
 	tickEvery = 2 * time.Second
 	// idleCommitEvery is how often a position is stored that has moved with nothing to write.
@@ -145,7 +146,7 @@ func (s *session) loop() error {
 		if err := s.advance(); err != nil {
 			return err
 		}
-		log := s.log
+		log, began := s.log, time.Now()
 		if s.watched > maxWatched {
 			log = nil
 		}
@@ -157,7 +158,7 @@ func (s *session) loop() error {
 			}
 		}
 		if gather {
-			s.gathered.Reset(gatherTime)
+			s.gathered.Reset(min(max(leastGather, gatherFactor*time.Since(began)), longestGather))
 			gather = false
 		}
 		var err error
