@@ -45,6 +45,8 @@ type Config struct {
 // Cluster is a connection to Kafka. It is safe for concurrent use.
 type Cluster struct {
 	Config
+	// Busy is notified each time that a reader finds many records waiting.
+	Busy Signal
 	// asker makes the requests that are not about records, and reads none. admin shares its handle.
 	asker *kafka.Consumer
 	admin *kafka.AdminClient

@@ -19,6 +19,8 @@ const (
 	// IdleWait suits a Poll whose caller has nothing else to do. Each wait that ends without a record costs processor time.
 	IdleWait  = time.Second
 	briefWait = 100 * time.Millisecond
+	// busyBatch is the number of records from which a Poll makes its cluster Busy.
+	busyBatch = 500
 )
 
 // A broker holds a fetch until it has a record, or for one of these times. The long one makes an idle
@@ -192,7 +194,9 @@ func (r *Reader) settle() error {
 	if len(r.batch) == 0 && !r.askAgain {
 		return nil
 	}
-	r.askAgain = len(r.batch) > 0
+	if r.askAgain = len(r.batch) > 0; len(r.batch) >= busyBatch {
+		r.cluster.Busy.Notify()
+	}
 	positions, err := r.consumer.Position(r.position.list())
 	for _, tp := range positions {
 		r.advance(tp)

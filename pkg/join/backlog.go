@@ -94,7 +94,7 @@ func (e *Engine) markReaders(probe []byte, trace string) {
 		} else if count > tracedReaders {
 			trace = ""
 		}
-		e.dirty.reach(key[len(prefix):], trace)
+		e.dirty.pass(key[len(prefix):], trace)
 	}
 }
 

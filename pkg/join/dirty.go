@@ -27,6 +27,8 @@ type dirtySet struct {
 	arena []byte
 	// reached counts the calls of reach.
 	reached int
+	// passing lists further roots that are only on their way to the backlog, and so need no entry. It may repeat them.
+	passing []byte
 	// postponed says that all untraced roots go to the backlog.
 	postponed bool
 	order     []uint32
@@ -48,6 +50,15 @@ func (d *dirtySet) reach(root []byte, trace string) *pending {
 		return d.entry(root)
 	}
 	return d.add(root, trace)
+}
+
+// pass is reach for a caller that has nothing to note about the root.
+func (d *dirtySet) pass(root []byte, trace string) {
+	if trace == "" && d.reached > inlineReaders {
+		d.passing = appendItem(d.passing, root)
+	} else {
+		d.reach(root, trace)
+	}
 }
 
 func (d *dirtySet) entry(root []byte) *pending {
@@ -103,5 +114,5 @@ func (d *dirtySet) reset() {
 	}
 	clear(d.index)
 	clear(d.roots)
-	d.roots, d.arena, d.reached = d.roots[:0], d.arena[:0], 0
+	d.roots, d.arena, d.reached, d.passing = d.roots[:0], d.arena[:0], 0, nil
 }

@@ -123,7 +123,7 @@ func (e *Engine) Notes() *store.Space { return e.notes }
 
 // Full reports whether the batch should end.
 func (e *Engine) Full(at Size) bool {
-	return len(e.dirty.roots) >= at.Roots || len(e.dirty.arena)+len(e.members.arena)+e.store.BatchBytes() >= at.Bytes
+	return len(e.dirty.roots) >= at.Roots || len(e.dirty.arena)+len(e.dirty.passing)+len(e.members.arena)+e.store.BatchBytes() >= at.Bytes
 }
 
 // Commit stores the batch. The records that Render gave must be durable by now.

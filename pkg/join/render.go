@@ -29,13 +29,22 @@ func (e *Engine) Render(out Output) error {
 		return err
 	}
 	marks, spilled := sync.OnceValue(e.backlog.marks), false
+	mark := func(root string) {
+		if marks() != nil {
+			e.key = append(append(e.key[:0], marks()...), root...)
+			e.store.SetBlind(e.key, nil)
+		}
+	}
+	for root, rest := []byte(nil), e.dirty.passing; len(rest) > 0; {
+		root, rest = cutItem(rest)
+		mark(row.Borrow(root))
+	}
 	for i, place := range e.dirty.sorted() {
 		p := &e.dirty.roots[place]
 		spilled = spilled || out == nil || i > 0 && out.Full()
 		later := spilled || e.dirty.defers(p)
-		if later && marks() != nil {
-			e.key = append(append(e.key[:0], marks()...), p.root...)
-			e.store.SetBlind(e.key, nil)
+		if later {
+			mark(p.root)
 		}
 		if later && !p.changed && p.restored == nil {
 			continue

@@ -38,28 +38,38 @@ func tuneGarbageCollector() {
 // back, at growing intervals because pools and workers drop what they hold in their own time.
 // It also runs Go on one processor: with a spare one, each of the Kafka client's
 // timed waits keeps the runtime's monitor thread polling for ten milliseconds.
-func restWhenIdle(ctx context.Context) error {
+// A burst of records brings the others back at once.
+func restWhenIdle(ctx context.Context, bursts *bus.Signal) error {
 	processors, used := runtime.GOMAXPROCS(0), processorTime()
-	resting, quiet, releaseAt := false, time.Duration(0), restAfter
-	for bus.Sleep(ctx, restTick) == nil {
-		switch spent := processorTime() - used; {
-		case resting && spent > wakeAbove:
+	quiet, releaseAt := time.Duration(0), restAfter
+	// woken is nil unless the process is resting.
+	var woken <-chan struct{}
+	for {
+		burst := false
+		select {
+		case <-time.After(restTick):
+		case <-woken:
+			burst = true
+		case <-ctx.Done():
+			return nil
+		}
+		switch resting, spent := woken != nil, processorTime()-used; {
+		case resting && (burst || spent > wakeAbove):
 			runtime.GOMAXPROCS(processors)
 			fallthrough
 		case !resting && spent > restBelow:
-			resting, quiet, releaseAt = false, 0, restAfter
+			woken, quiet, releaseAt = nil, 0, restAfter
 		default:
 			quiet += restTick
 		}
 		if quiet >= releaseAt {
-			resting, releaseAt = true, quiet+min(2*quiet, releaseEvery)
+			woken, releaseAt = bursts.Changed(), quiet+min(2*quiet, releaseEvery)
 			runtime.GOMAXPROCS(1)
 			debug.FreeOSMemory()
 			releaseNative()
 		}
 		used = processorTime()
 	}
-	return nil
 }
 
 func processorTime() time.Duration {

@@ -121,7 +121,7 @@ func run(ctx context.Context, config Config, setUp func(context.Context, *Servic
 	group.Go(func() error { return work(ctx) })
 	group.Go(func() error { return serveMetrics(ctx) })
 	group.Go(func() error { return s.stayListed(ctx) })
-	group.Go(func() error { return restWhenIdle(ctx) })
+	group.Go(func() error { return restWhenIdle(ctx, &s.Cluster.Busy) })
 	<-ctx.Done()
 	s.Server.Stop()
 	briefly(func(context.Context) error { return group.Wait() })

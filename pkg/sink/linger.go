@@ -70,7 +70,7 @@ func (r *rhythm) fill(ctx context.Context, b *batch, chunks <-chan chunk, read *
 	case b.limit.Span > 1 && !r.goesOn(b):
 		// Waiting is worth no more than storing the batch would take, so it ends unless changes come faster than they are stored.
 		b.linger(ctx, chunks, read, func(waited time.Duration) bool {
-			return !b.full() && waited < min(longestSpanWait, time.Duration(len(b.changes))*cmp.Or(r.perChange, unknownCost))
+			return !b.full() && !b.climbs() && waited < min(longestSpanWait, time.Duration(len(b.changes))*cmp.Or(r.perChange, unknownCost))
 		})
 	case time.Since(r.busyAt) < b.limit.Linger:
 		b.linger(ctx, chunks, read, func(waited time.Duration) bool {
@@ -79,16 +79,34 @@ func (r *rhythm) fill(ctx context.Context, b *batch, chunks <-chan chunk, read *
 	}
 }
 
+// spread is some identities from all over a list of changes, in order.
+type spread [15][]byte
+
+func spreadOf(changes []*Change) (s spread) {
+	for i := range s {
+		s[i] = changes[i*len(changes)/len(s)].identity
+	}
+	slices.SortFunc(s[:], bytes.Compare)
+	return s
+}
+
+func (s spread) middle() []byte { return s[len(s)/2] }
+
+// beyond reports whether nearly all the changes come after an identity.
+func (s spread) beyond(identity []byte) bool { return bytes.Compare(s[1], identity) > 0 }
+
 // goesOn reports whether a batch follows the last in key order, as those of a rewrite do. Sorting more of them together gains nothing.
 func (r *rhythm) goesOn(b *batch) bool {
-	var sample [15][]byte
-	for i := range sample {
-		sample[i] = b.changes[i*len(b.changes)/len(sample)].identity
-	}
-	slices.SortFunc(sample[:], bytes.Compare)
-	follows := r.middle != nil && time.Since(r.busyAt) < spanLull && bytes.Compare(sample[1], r.middle) > 0
-	r.middle = append(r.middle[:0], sample[len(sample)/2]...)
+	keys := spreadOf(b.changes)
+	follows := r.middle != nil && time.Since(r.busyAt) < spanLull && keys.beyond(r.middle)
+	r.middle = append(r.middle[:0], keys.middle()...)
 	return follows
+}
+
+// climbs is goesOn for the halves of one batch, and so finds a rewrite at its start.
+func (b *batch) climbs() bool {
+	half := len(b.changes) / 2
+	return len(b.changes) >= b.limit.Changes/2 && spreadOf(b.changes[half:]).beyond(spreadOf(b.changes[:half]).middle())
 }
 
 // stored notes what a batch of n changes took.

@@ -179,10 +179,13 @@ func (s *session) inspect(ctx context.Context) (State, error) {
 func (s *session) publish(ctx context.Context) error {
 	var published bus.Offsets
 	moved := func() bool { return !maps.Equal(s.offsets(), published) }
-	for s.backlog.drained.Until(ctx, moved) == nil && bus.Sleep(ctx, publishEvery) == nil {
+	for s.backlog.drained.Until(ctx, moved) == nil {
 		// A failure costs nothing that the next try does not make up for.
 		if now := s.offsets(); s.task.Lease.Publish(now) == nil {
 			published = now
+		}
+		if bus.Sleep(ctx, publishEvery) != nil {
+			break
 		}
 	}
 	return nil

@@ -21,8 +21,8 @@ type disk struct {
 
 	db      *pebble.DB
 	options *pebble.Options
-	// points serves Get, and idle has the iterators that no scan is using. They last until the batch ends.
-	points *pebble.Iterator
+	// points serve Get, by a key's first byte, and idle has the iterators that no scan is using. They last until the batch ends.
+	points map[byte]*pebble.Iterator
 	idle   []*pebble.Iterator
 	// bytes is the size of the files, and depth how many of the newest overlap, as last measured.
 	bytes int64
@@ -66,6 +66,8 @@ func (d *disk) open() (err error) {
 	d.options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	// Rewriting files for the sake of reads costs more than it saves where every read precedes a write.
 	d.options.Experimental.ReadSamplingMultiplier = -1
+	// A few scattered deletes would have a whole family rewritten. mergeIfDue waits until scans suffer from them.
+	d.options.Experimental.TombstoneDenseCompactionThreshold = -1
 	d.options.EventListener = &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
 		slog.Warn("a cache file is damaged", "path", info.Path) // the read fails too, with ErrDamaged
 	}}
@@ -90,21 +92,21 @@ func (d *disk) measure() (compacting bool) {
 	return m.Compact.NumInProgress > 0
 }
 
-// seekBytes is how much can be merged in the time of one seek in one file.
-const seekBytes = 400
+// So much can be merged in the time of one seek in one file, and of one step over a deleted or outdated entry.
+const seekBytes, stepBytes = 400, 8
 
-// mergeIfDue merges a family's files in the background, once scans have spent as long on their overlap as that will take.
+// mergeIfDue merges a family's files in the background, once scans have spent as long on their overlap and their dead entries as that will take.
 func (d *disk) mergeIfDue(f *family) error {
-	if f.extraSeeks*seekBytes < smallBytes || f.first == 0xff || d.db == nil || d.merging() {
+	if f.wasted < smallBytes || f.first == 0xff || d.db == nil || d.merging() {
 		return nil
 	}
 	db, from, to := d.db, []byte{f.first}, []byte{f.first + 1}
-	if size, err := db.EstimateDiskUsage(from, to); err != nil || f.extraSeeks*seekBytes < int64(size) {
+	if size, err := db.EstimateDiskUsage(from, to); err != nil || f.wasted < int64(size) {
 		return err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	merged := make(chan struct{})
-	f.files, f.extraSeeks, d.merged, d.stopMerge = 1, 0, merged, stop
+	f.files, f.wasted, d.merged, d.stopMerge = 1, 0, merged, stop
 	go func() {
 		defer close(merged)
 		defer stop()
@@ -137,9 +139,10 @@ func (d *disk) close() error {
 }
 
 func (d *disk) closeIterators() (err error) {
-	if d.points != nil {
-		err, d.points = d.points.Close(), nil
+	for _, it := range d.points {
+		err = errors.Join(err, it.Close())
 	}
+	clear(d.points)
 	for _, it := range d.idle {
 		err = errors.Join(err, it.Close())
 	}
@@ -155,18 +158,21 @@ func (d *disk) newIterator(options *pebble.IterOptions) (*pebble.Iterator, error
 	return d.db.NewIter(options)
 }
 
-// get returns a value that is good until the next call.
-func (d *disk) get(key []byte) (value []byte, found bool, err error) {
-	// One iterator for the batch is quicker than Pebble's Get, which also ignores the filters of the last level.
-	if d.points == nil {
-		if d.points, err = d.newIterator(&pebble.IterOptions{UseL6Filters: true}); err != nil {
+// get returns a value of a family, which is good until the next call.
+func (d *disk) get(family byte, key []byte) (value []byte, found bool, err error) {
+	// An iterator is quicker than Pebble's Get, which also ignores the filters of the last level.
+	// Each family has its own, so that keys which are asked for in order find it in the right block.
+	it := d.points[family]
+	if it == nil {
+		if it, err = d.newIterator(&pebble.IterOptions{UseL6Filters: true}); err != nil {
 			return nil, false, err
 		}
+		d.points[family] = it
 	}
-	if !d.points.SeekPrefixGE(key) {
-		return nil, false, d.points.Error()
+	if !it.SeekPrefixGE(key) {
+		return nil, false, it.Error()
 	}
-	value, err = d.points.ValueAndErr()
+	value, err = it.ValueAndErr()
 	return value, err == nil, err
 }
 
@@ -179,8 +185,16 @@ func (d *disk) seek(prefix, from []byte) (it *pebble.Iterator, err error) {
 	}
 	var room [64]byte
 	it.SetBounds(prefix, after(room[:0], prefix))
+	it.ResetStats()
 	it.SeekGE(from)
 	return it, nil
+}
+
+// waste returns how much could have been merged in the time that a scan of a family has lost for want of it.
+func (d *disk) waste(f *family, it *pebble.Iterator) int64 {
+	steps := it.Stats().ForwardStepCount
+	seeks, dead := min(f.files-1, d.depth), steps[pebble.InternalIterCall]-steps[pebble.InterfaceCall]
+	return int64(max(0, seeks)*seekBytes + max(0, dead)*stepBytes)
 }
 
 func (d *disk) release(it *pebble.Iterator) error {

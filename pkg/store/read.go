@@ -28,7 +28,7 @@ func (s *Store) find(key []byte) (value []byte, found bool) {
 	if !s.disk.exists || s.err != nil || f.gap.covers(key) || f.sieve.rulesOut(key) {
 		return nil, false
 	}
-	value, found, err := s.disk.get(key)
+	value, found, err := s.disk.get(f.first, key)
 	if s.check(err); found {
 		f.gap.misses = 0
 	} else if err == nil {
@@ -75,13 +75,15 @@ func (s *Store) scan(prefix, from []byte, withBatch bool, yield func(key, value 
 	cursors = f.committed.seek(cursors, prefix, from)
 	var it *pebble.Iterator
 	if s.disk.exists {
-		f.extraSeeks += int64(max(0, min(f.files-1, s.disk.depth)))
 		var err error
 		if it, err = s.disk.seek(prefix, from); err != nil {
 			s.check(err)
 			return
 		}
-		defer func() { s.check(s.disk.release(it)) }()
+		defer func() {
+			f.wasted += s.disk.waste(f, it)
+			s.check(s.disk.release(it))
+		}()
 	}
 	for {
 		var least cursor

@@ -51,9 +51,9 @@ type family struct {
 	asked bool
 	gap   gap
 	sieve sieve
-	// files counts the saves since the family was last merged, and extraSeeks what scans have paid for them.
-	files      int
-	extraSeeks int64
+	// files counts the saves since the family was last merged, and wasted is what scans have paid for that.
+	files  int
+	wasted int64
 }
 
 // Open opens or makes the store in a folder of fs, which is the disk if nil.
@@ -61,7 +61,7 @@ func Open(fs vfs.FS, dir string) (*Store, error) {
 	if fs == nil {
 		fs = vfs.Default
 	}
-	s := &Store{disk: disk{fs: fs, dir: dir}}
+	s := &Store{disk: disk{fs: fs, dir: dir, points: map[byte]*pebble.Iterator{}}}
 	if err := s.disk.claim(); err != nil {
 		return nil, describe(err)
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"iter"
 	"maps"
@@ -258,6 +259,32 @@ func TestScansGetTheirFilesMerged(t *testing.T) {
 		}
 		require.NoError(t, s.Commit())
 	}
+	require.NoError(t, s.Close())
+}
+
+func TestDeletedKeysAreMergedAwayOnceScansPassThem(t *testing.T) {
+	s, err := Open(vfs.NewMem(), "")
+	require.NoError(t, err)
+	const keys = 50_000
+	key := func(n int) []byte { return binary.BigEndian.AppendUint32([]byte{'g'}, uint32(n)) }
+	for n := range keys {
+		s.SetBlind(key(n), nil)
+	}
+	require.NoError(t, cmp.Or(s.Commit(), s.Save()))
+	for n := range keys - 1 {
+		s.DeleteBlind(key(n))
+	}
+	require.NoError(t, cmp.Or(s.Commit(), s.Save()))
+	full := s.disk.bytes
+	// The seeks alone would take hundreds of scans to pay for a merge.
+	for range 5 {
+		require.True(t, s.Holds([]byte{'g'}))
+		require.NoError(t, s.Commit())
+	}
+	require.NotNil(t, s.disk.merged)
+	<-s.disk.merged
+	s.disk.measure()
+	require.Less(t, s.disk.bytes, full/10)
 	require.NoError(t, s.Close())
 }
 

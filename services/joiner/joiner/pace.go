@@ -14,6 +14,8 @@ const (
 	// A sink may lag by what it takes in sinkLead, which keeps its batches full, and always by leastWindow records.
 	sinkLead    = 750 * time.Millisecond
 	leastWindow = 12_000
+	// firstWindow stands until a sink's rate is known. It has a second batch ready by the time the first is reported.
+	firstWindow = 2 * leastWindow
 	// sinkPatience is how long a sink may stand still before it is taken to be down.
 	sinkPatience = 3 * time.Second
 	// askEvery is how often the sinks are looked at while the backlog waits for them.
@@ -46,7 +48,7 @@ func (p *pacer) allows(ctx context.Context) bool {
 
 // ask returns the least room among the sinks that the topic feeds.
 func (p *pacer) ask(ctx context.Context) (room int64) {
-	room = leastWindow
+	room = firstWindow
 	pipeline := p.task.Catalog.Pipeline(p.task.Pipeline.Name)
 	if pipeline == nil {
 		return room
@@ -101,9 +103,11 @@ type sighting struct {
 func (s *sinkPace) room(now time.Time, taken, lag int64) int64 {
 	seen := sighting{now, taken}
 	if s.window == 0 {
-		s.moved, s.measured, s.window = seen, seen, leastWindow
+		s.moved = seen
 	}
-	if elapsed := now.Sub(s.measured.at); elapsed >= sinkLead/2 {
+	if elapsed := now.Sub(s.measured.at); elapsed >= sinkPatience {
+		s.measured, s.window = seen, firstWindow
+	} else if elapsed >= sinkLead/2 {
 		lead := float64(taken-s.measured.taken) * sinkLead.Seconds() / elapsed.Seconds()
 		s.measured, s.window = seen, max(leastWindow, int64(lead))
 	}

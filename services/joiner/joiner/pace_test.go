@@ -27,10 +27,11 @@ func TestASinksWindowFollowsItsRate(t *testing.T) {
 	room := func(seconds int, taken, lag int64) int64 {
 		return sink.room(start.Add(time.Duration(seconds)*time.Second), taken, lag)
 	}
-	require.EqualValues(t, leastWindow, room(0, 0, 0))
+	require.EqualValues(t, firstWindow, room(0, 0, 0))
 	require.EqualValues(t, 10_000, room(1, 40_000, 20_000), "a quick sink may lag further")
 	require.Negative(t, room(2, 41_000, 20_000), "than a slow one")
 	require.Negative(t, room(4, 41_000, 20_000))
 	require.Positive(t, room(5, 41_000, 20_000), "one that stands still holds nothing up")
 	require.Negative(t, room(6, 42_000, 20_000), "until it moves again")
+	require.EqualValues(t, firstWindow, room(60, 62_000, 0), "the time between two rewrites is no measure")
 }

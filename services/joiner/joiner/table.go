@@ -9,7 +9,7 @@ import (
 )
 
 // drainRoots is how much of the backlog one batch takes.
-const drainRoots = 4000
+const drainRoots = 8000
 
 // runTable recovers, and then keeps the output equal to the inputs.
 func (w *worker) runTable(ctx context.Context) error {
@@ -51,7 +51,7 @@ func (w *worker) runTable(ctx context.Context) error {
 			return err
 		}
 		if drain {
-			w.state.Drain(drainRoots)
+			w.state.Drain(min(drainRoots, shareOf(batchRecords)))
 		}
 		if moved > 0 || drain || pending {
 			if err := w.render(); err != nil {
