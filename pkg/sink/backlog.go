@@ -27,13 +27,14 @@ type backlog struct {
 	large atomic.Bool
 }
 
-// add counts a translated chunk, of whose bytes some were held since it was read.
-func (b *backlog) add(c *chunk, held int) {
+// add counts a translated chunk, whose size replaces the estimate that was held since it was read.
+func (b *backlog) add(c *chunk, size int) {
+	b.hold(size - c.bytes)
+	c.bytes = size
 	if len(c.changes) > 0 {
 		b.large.Store(c.bytes > largeChange*len(c.changes))
 	}
 	b.changes.Add(int64(len(c.changes)))
-	b.hold(c.bytes - held)
 }
 
 func (b *backlog) hold(bytes int) {

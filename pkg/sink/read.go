@@ -107,11 +107,11 @@ func (l *lane) translate(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		held := c.bytes
-		if err := t.chunk(ctx, &c); err != nil {
+		size, err := t.translate(ctx, c.changes)
+		if err != nil {
 			return err
 		}
-		l.backlog.add(&c, held)
+		l.backlog.add(&c, size)
 		select {
 		case l.chunks <- c:
 		case <-ctx.Done():

@@ -3,7 +3,6 @@ package sink
 import (
 	"context"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,9 +30,11 @@ type session struct {
 
 	partitions []bus.Partition
 	lanes      map[int32]*lane
-	progress   bus.Progress
-	backlog    backlog
-	letters    letters
+	// finishing has the lanes whose writers are Finishers.
+	finishing map[*lane]Finisher
+	progress  bus.Progress
+	backlog   backlog
+	letters   letters
 	// loaded is set once all the lanes' checkpoints say so.
 	loaded atomic.Bool
 	// ordered is set while the target is Constrained.
@@ -43,7 +44,7 @@ type session struct {
 }
 
 func newSession(ctx context.Context, o *opener, l Ledger) *session {
-	s := &session{opener: o, ledger: l, lanes: map[int32]*lane{}}
+	s := &session{opener: o, ledger: l, lanes: map[int32]*lane{}, finishing: map[*lane]Finisher{}}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	return s
 }
@@ -59,6 +60,9 @@ func (s *session) claim(state State) (err error) {
 		}
 		l := newLane(s, writer, s.ledger.place(c))
 		s.lanes[id], s.partitions = l, append(s.partitions, l.partition)
+		if f, is := writer.(Finisher); is {
+			s.finishing[l] = f
+		}
 		loaded = loaded && l.checkpoint.Loaded
 	}
 	s.loaded.Store(loaded)
@@ -137,12 +141,10 @@ func (s *session) flush(ctx context.Context) error {
 
 // finish has the writers that are Finishers show what is due, or all that they hold.
 func (s *session) finish(all bool) error {
-	for _, l := range s.lanes {
-		if f, holds := l.writer.(Finisher); holds {
-			// The session's own context, because a caller that gives up must not end it.
-			if err := l.locked(func() error { return f.Finish(s.ctx, all) }); err != nil {
-				return err
-			}
+	for l, f := range s.finishing {
+		// The session's own context, because a caller that gives up must not end it.
+		if err := l.locked(func() error { return f.Finish(s.ctx, all) }); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -196,11 +198,7 @@ var watching atomic.Int64
 
 // watchPause stays short for a quiet sink that has rows to show in time, or whose topic soon forgets deletes.
 func (s *session) watchPause(quiet time.Duration) time.Duration {
-	holds := func(p bus.Partition) bool {
-		_, is := s.lanes[p.ID].writer.(Finisher)
-		return is
-	}
-	if quiet >= quietAfter && s.tombstones >= time.Hour && !slices.ContainsFunc(s.partitions, holds) {
+	if quiet >= quietAfter && s.tombstones >= time.Hour && len(s.finishing) == 0 {
 		return longestWatch
 	}
 	return min(max(watchEvery, time.Duration(watching.Load())*watchShare), longestWatch)

@@ -67,19 +67,19 @@ func (s *session) newTranslator() *translator {
 	return t
 }
 
-func (t *translator) chunk(ctx context.Context, c *chunk) error {
-	c.bytes = 0
-	for i := range c.changes {
-		change := &c.changes[i]
+// translate completes changes that have only their records, and returns their size.
+func (t *translator) translate(ctx context.Context, changes []Change) (size int, err error) {
+	for i := range changes {
+		change := &changes[i]
 		if err := t.identify(ctx, change); err != nil {
-			return err
+			return 0, err
 		}
 		if err := t.encode(ctx, change); err != nil {
-			return err
+			return 0, err
 		}
-		c.bytes += change.size()
+		size += change.size()
 	}
-	return nil
+	return size, nil
 }
 
 // identify sets the identity and ID of a change from its record.

@@ -194,7 +194,7 @@ db.sql(f"COPY ({rows}) TO '/dev/stdout' (FORMAT csv, DELIMITER '\t', HEADER fals
 		began := start()
 		f.Wait(f.Name)
 		r := m.result(t.base.Row, t.base.Size, time.Since(began))
-		text := harness.DuckDB(t, script, filepath.Join(t.files, "out", "*."+format))
+		text := harness.DuckDB(t.ctx(), t, script, filepath.Join(t.files, "out", "*."+format))
 		t.must(sumOfLines(text).equal(f.want))
 		t.record(r)
 	}

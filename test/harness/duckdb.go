@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"context"
 	"os/exec"
 	"testing"
 )
@@ -13,10 +14,10 @@ db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 `
 
 // DuckDB returns what a Python script prints. The script has the connection db, and the modules json and sys.
-func DuckDB(t testing.TB, script string, args ...string) []byte {
+func DuckDB(ctx context.Context, t testing.TB, script string, args ...string) []byte {
 	t.Helper()
 	var failure bytes.Buffer
-	python := exec.CommandContext(t.Context(), Tool(t, "python"), append([]string{"-c", duckDBPrelude + script}, args...)...)
+	python := exec.CommandContext(ctx, Tool(t, "python"), append([]string{"-c", duckDBPrelude + script}, args...)...)
 	python.Stderr = &failure
 	output, err := python.Output()
 	if err != nil {

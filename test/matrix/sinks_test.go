@@ -213,6 +213,6 @@ records = [{c: text(v) for c, v in zip(files.columns, r) if v is not None} for r
 json.dump([r | json.loads(r.pop("_braid_exact", "{}")) for r in records], sys.stdout)`
 
 func readParquet(t *testing.T, paths []string, _ []value) (records []record) {
-	require.NoError(t, json.Unmarshal(harness.DuckDB(t, parquetAsText, paths...), &records))
+	require.NoError(t, json.Unmarshal(harness.DuckDB(t.Context(), t, parquetAsText, paths...), &records))
 	return records
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"braid/pkg/api"
-	"braid/pkg/format"
 	"braid/pkg/row"
 	"braid/pkg/spec"
 	"braid/test/harness"
@@ -286,14 +285,8 @@ func TestFilesTellOfANewForeignColumnOnce(t *testing.T) {
 	t.Parallel()
 	s := newFileStore(t, spec.JSONLines)
 	r := newRig(t, harness.Shared(t), s.Sink(), people, s.Settings()...)
-	newer := r.topic.Topic
-	newer.Schema.Columns = append(slices.Clone(people.Columns), column("city", row.Text))
-	r.makeTopic()
-	r.topic.Foreign = true
-	r.apply()
-	var err error
-	r.encoder, err = format.NewEncoder(r.ctx, newer, r.registry)
-	must(t, err)
+	r.applyForeign()
+	r.writeAlso(column("city", row.Text))
 	for partition := range int32(r.topic.Partitions) {
 		r.write(r.record(idKey(r.idsIn(partition, 1)[0]), texts("new", "Oslo")))
 	}

@@ -17,7 +17,7 @@ import (
 func duckDB(t testing.TB, queries ...string) (results [][]string) {
 	t.Helper()
 	const script = `json.dump([["|".join(map(str, r)) for r in db.execute(q).fetchall()] for q in sys.argv[1:]], sys.stdout)`
-	must(t, json.Unmarshal(harness.DuckDB(t, script, queries...), &results))
+	must(t, json.Unmarshal(harness.DuckDB(t.Context(), t, script, queries...), &results))
 	return results
 }
 

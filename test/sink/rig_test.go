@@ -120,6 +120,22 @@ func (r *rig) makeTopic() {
 	must(r.t, err)
 }
 
+// applyForeign starts the sink on a topic that another program writes.
+func (r *rig) applyForeign() {
+	r.makeTopic()
+	r.topic.Foreign = true
+	r.apply()
+}
+
+// writeAlso gives the records that follow a column which the pipeline does not know.
+func (r *rig) writeAlso(added row.Column) {
+	newer := r.topic.Topic
+	newer.Schema.Columns = append(slices.Clone(newer.Schema.Columns), added)
+	var err error
+	r.encoder, err = format.NewEncoder(r.ctx, newer, r.registry)
+	must(r.t, err)
+}
+
 // remakeTopic deletes the topic and makes it again, empty and not loaded.
 func (r *rig) remakeTopic() {
 	r.writer.Close()

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"braid/pkg/format"
 	"braid/pkg/problem"
 	"braid/pkg/row"
 	"braid/pkg/sink"
@@ -330,16 +329,10 @@ func TestSQLService(t *testing.T) {
 func TestSQLFollowsForeignSchema(t *testing.T) {
 	inBoth(t, func(t *testing.T, d *database) {
 		r := newRig(t, harness.Shared(t), d.sinkOf("people"), people)
-		newer := r.topic.Topic
-		r.makeTopic()
-		r.topic.Foreign = true
-		r.apply()
+		r.applyForeign()
 		r.put(1, "old")
 		r.flush(0)
-		newer.Schema.Columns = append(slices.Clone(people.Columns), column("city", row.Text))
-		var err error
-		r.encoder, err = format.NewEncoder(r.ctx, newer, r.registry)
-		must(t, err)
+		r.writeAlso(column("city", row.Text))
 		r.write(r.record(idKey(2), texts("new", "Oslo")))
 		r.flush(0)
 		d.expect("SELECT concat(name, coalesce(city, '')) FROM people", "old", "newOslo")
