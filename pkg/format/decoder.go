@@ -117,12 +117,16 @@ func NewDecoder(t Topic, r Registry) *Decoder {
 	if value.framed {
 		t.Value = JSON
 	}
-	return &Decoder{
+	d := &Decoder{
 		topic: t, registry: r,
 		keys: keys, value: value,
-		shape: &Shape{Columns: t.Schema.Columns, foreign: t.Foreign}, source: sourceOf(t.Origin, Native),
-		json: jsonReader{foreign: t.Foreign, ksql: t.KSQL},
+		shape: &Shape{Columns: t.Schema.Columns, foreign: t.Foreign},
+		json:  jsonReader{foreign: t.Foreign, ksql: t.KSQL},
 	}
+	if t.Value == Native && t.Envelope {
+		d.source = sourceOf(t.Origin, Native)
+	}
+	return d
 }
 
 // Only lets the decoder skip the value columns that are not among these: it may

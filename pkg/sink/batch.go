@@ -31,7 +31,7 @@ func (s *session) learnOrder(ctx context.Context) bool {
 // batch is the chunks that are sorted together. They go into one transaction, unless the target has a Span.
 type batch struct {
 	limit   BatchSize
-	chunks  []chunk
+	chunks  []*chunk
 	changes []*Change
 	next    int64
 	bytes   int
@@ -53,7 +53,7 @@ func (b *batch) parts(n int) int {
 	return max(1, min(n, max(n/b.limit.Changes, b.bytes/b.limit.Bytes)))
 }
 
-func (b *batch) add(c chunk) {
+func (b *batch) add(c *chunk) {
 	if len(b.changes) == 0 {
 		b.received = c.received
 	}
@@ -65,7 +65,7 @@ func (b *batch) add(c chunk) {
 
 // gather waits for a chunk and takes those that are ready, so a batch grows only while the target is busy.
 // It also waits for all records below its reach. The limit is taken as the first changes come, since a load may have ended during the wait.
-func (b *batch) gather(ctx context.Context, chunks <-chan chunk, limit func() BatchSize) bool {
+func (b *batch) gather(ctx context.Context, chunks <-chan *chunk, limit func() BatchSize) bool {
 	var patience <-chan time.Time
 	for len(b.changes) == 0 || b.next < b.reach || len(chunks) > 0 && !b.full() {
 		select {

@@ -17,7 +17,7 @@ type lane struct {
 	*session
 	partition bus.Partition
 	// A chunk waits in fetched to be translated, and then in chunks to be written.
-	fetched, chunks chan chunk
+	fetched, chunks chan *chunk
 	// retried is closed once the letters from before the session have been tried.
 	retried chan struct{}
 	// offset is the checkpoint's.
@@ -39,7 +39,7 @@ func newLane(s *session, writer Writer, c Checkpoint) *lane {
 	}
 	l := &lane{
 		session: s, partition: bus.Partition{Topic: s.topic.Name, ID: c.Partition},
-		fetched: make(chan chunk, 3), chunks: make(chan chunk, 256), retried: make(chan struct{}),
+		fetched: make(chan *chunk, 3), chunks: make(chan *chunk, 256), retried: make(chan struct{}),
 		writer: writer, checkpoint: c, translator: s.newTranslator(),
 	}
 	l.offset.Store(c.Offset)
@@ -94,8 +94,8 @@ func (l *lane) run(ctx context.Context) error {
 		changes = b.changes
 		recent.stored(len(changes), time.Since(began))
 		clear(changes)
-		for i := range b.chunks {
-			b.chunks[i].release()
+		for _, c := range b.chunks {
+			c.release()
 		}
 		l.backlog.remove(b.bytes)
 		if b.limit.Pause > 0 && len(changes) > 0 && !b.full() && bus.Sleep(ctx, b.limit.Pause) != nil {

@@ -24,7 +24,7 @@ const (
 )
 
 // linger lets a batch grow while it wants more, for as long as the input of all partitions together is busy.
-func (b *batch) linger(ctx context.Context, chunks <-chan chunk, read *backlog, wants func(waited time.Duration) bool) {
+func (b *batch) linger(ctx context.Context, chunks <-chan *chunk, read *backlog, wants func(waited time.Duration) bool) {
 	look := time.NewTicker(lull)
 	defer look.Stop()
 	began, seen, longestPause := time.Now(), read.changes.Load(), time.Duration(0)
@@ -64,7 +64,7 @@ type rhythm struct {
 }
 
 // fill lets a busy batch grow, if its target gains by that.
-func (r *rhythm) fill(ctx context.Context, b *batch, chunks <-chan chunk, read *backlog) {
+func (r *rhythm) fill(ctx context.Context, b *batch, chunks <-chan *chunk, read *backlog) {
 	switch {
 	case len(b.changes) < busyBatch:
 	case b.limit.Span > 1 && !r.goesOn(b):

@@ -46,14 +46,14 @@ func (c *Change) size() int {
 }
 
 // chunkOf takes one partition's records, as changes that have yet to be translated.
-func chunkOf(records []bus.Record, partition int32) (c chunk) {
+func chunkOf(records []bus.Record, partition int32) *chunk {
 	n := 0
 	for i := range records {
 		if records[i].ID == partition {
 			n++
 		}
 	}
-	c.changes = newChanges(n)
+	c := &chunk{changes: newChanges(n)}
 	for i := range records {
 		if records[i].ID == partition {
 			c.changes = append(c.changes, Change{record: records[i]})
@@ -98,20 +98,28 @@ func (s *session) poll(ctx context.Context, position, reaches bus.Offsets) error
 	return nil
 }
 
-// translate prepares the lane's next chunks while it writes.
+// translate prepares the lane's next chunks while it writes. A quiet lane keeps no translator, with its schemas and its blocks.
 func (l *lane) translate(ctx context.Context) error {
-	for t := l.newTranslator(); ; {
-		var c chunk
+	var t *translator
+	for quiet := time.NewTimer(quietAfter); ; {
+		var c *chunk
 		select {
 		case c = <-l.fetched:
+			quiet.Reset(quietAfter)
+		case <-quiet.C:
+			t = nil
+			continue
 		case <-ctx.Done():
 			return nil
+		}
+		if t == nil {
+			t = l.newTranslator()
 		}
 		size, err := t.translate(ctx, c.changes)
 		if err != nil {
 			return err
 		}
-		l.backlog.add(&c, size)
+		l.backlog.add(c, size)
 		select {
 		case l.chunks <- c:
 		case <-ctx.Done():

@@ -17,23 +17,32 @@ import (
 
 const mostWarmUps = 6
 
-// latency commits 1,000 one-row changes a second, each to another order. It reads their
+// pace is a number of one-row commits at even intervals.
+type pace struct {
+	count int
+	every time.Duration
+}
+
+// lone is slow enough that each change has the pipeline to itself.
+var lone = pace{100, 50 * time.Millisecond}
+
+// latency commits one-row changes, each to another order. It reads their
 // documents' times from the oplog afterwards, so that nothing watches while they flow.
 func (w *table) latency(t *trial) {
-	committed := make([]time.Time, latencyFor.Milliseconds())
-	orders := max(w.orders/20, len(committed))
+	steady := pace{int(latencyFor.Milliseconds()), time.Millisecond}
+	orders := max(w.orders/20, steady.count, lone.count)
 	db, out := w.firstLoad(t, orders)
 	id := func(i int) int64 { return 1 + int64(i)*shuffler%int64(orders) }
 	settle := func() {
 		want := t.answer(db, shop.Orders)
 		harness.Eventually(t, func() error { return t.documents(out.Collection).equal(want) })
 	}
-	steady := func() {
+	commit := func(p pace) []time.Time {
 		var writers errgroup.Group
 		writers.SetLimit(12)
-		began, ctx := time.Now(), t.ctx()
+		committed, began, ctx := make([]time.Time, p.count), time.Now(), t.ctx()
 		for i := range committed {
-			time.Sleep(time.Until(began.Add(time.Duration(i) * time.Millisecond)))
+			time.Sleep(time.Until(began.Add(time.Duration(i) * p.every)))
 			writers.Go(func() error {
 				_, err := db.Pool.Exec(ctx, "UPDATE orders SET quantity = quantity + 10 WHERE id = $1", id(i))
 				committed[i] = time.Now()
@@ -41,6 +50,27 @@ func (w *table) latency(t *trial) {
 			})
 		}
 		t.must(writers.Wait())
+		return committed
+	}
+	measure := func(row string, p pace) {
+		t.awaitCalm()
+		out.lastWrite()
+		from := out.last.TS
+		var committed []time.Time
+		r := t.timed(row, p.count, func() { committed = commit(p) })
+		time.Sleep(time.Second) // the check must not delay the last changes
+		settle()
+		written := out.writesSince(from)
+		var samples []time.Duration
+		for i := range committed {
+			if written[id(i)].IsZero() {
+				t.Fatalf("the oplog lacks order %d", id(i))
+			}
+			// The oplog cuts times to the millisecond.
+			samples = append(samples, written[id(i)].Add(time.Millisecond/2).Sub(committed[i]))
+		}
+		percentiles(r, samples)
+		t.record(r)
 	}
 	// A JVM needs both a burst and the steady load before it has compiled these paths. It has once the load stops getting cheaper.
 	db.Exec("UPDATE orders SET quantity = quantity + 1 WHERE id % 3 = 0")
@@ -48,7 +78,7 @@ func (w *table) latency(t *trial) {
 	for last, round := math.Inf(1), 0; round < mostWarmUps; round++ {
 		warming := func() float64 { return t.ownCPU() + cpuSeconds(serverPids()[stack.Kafka]) }
 		before := warming()
-		steady()
+		commit(steady)
 		spent := warming() - before
 		if round >= 2 && spent > 0.9*last {
 			break
@@ -56,24 +86,8 @@ func (w *table) latency(t *trial) {
 		last = spent
 	}
 	settle()
-	t.awaitCalm()
-
-	out.lastWrite()
-	from := out.last.TS
-	r := t.timed("latency", len(committed), steady)
-	time.Sleep(time.Second) // the check must not delay the last changes
-	settle()
-	written := out.writesSince(from)
-	var samples []time.Duration
-	for i := range committed {
-		if written[id(i)].IsZero() {
-			t.Fatalf("the oplog lacks order %d", id(i))
-		}
-		// The oplog cuts times to the millisecond.
-		samples = append(samples, written[id(i)].Add(time.Millisecond/2).Sub(committed[i]))
-	}
-	percentiles(r, samples)
-	t.record(r)
+	measure("latency", steady)
+	measure("lone-change", lone)
 }
 
 func percentiles(r Result, samples []time.Duration) {

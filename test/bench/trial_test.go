@@ -20,7 +20,7 @@ var (
 	orders      = flag.Int("orders", 300_000, "the size of the first load and of capture's snapshot; parent changes rewrite 30% of it")
 	backlog     = flag.Int("backlog", 0, "the changes in a backlog (default a tenth of -orders)")
 	stageRows   = flag.Int("stage", 0, "the rows of the joiner and sink alone, and the changes of capture's log (default 40% of -orders)")
-	latencyFor  = flag.Duration("latency", 5*time.Second, "how long latency is measured, after a warm-up twice as long")
+	latencyFor  = flag.Duration("latency", 5*time.Second, "how long latency is measured, and each round of its warm-up lasts")
 	rest        = flag.Duration("rest", 15*time.Second, "how long a pipeline rests before its idle CPU is measured, for a third as long, and then its memory")
 	scale       = flag.Float64("scale", 1, "multiplies the sizes of Wide and Connectors")
 	deadline    = flag.Duration("deadline", 8*time.Minute, "after this long, a measurement has failed")

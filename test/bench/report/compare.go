@@ -9,7 +9,7 @@ import (
 // comparison is one line of the main table. Less is better in all of them.
 type comparison struct {
 	work, unit string
-	// target is how many times less Braid's figure should be than the better peer's.
+	// target is how many times less Braid's figure should be than the better peer's, or 0 for a line that only explains another.
 	target float64
 	figure func(bench.Result) float64
 	runs   map[string]results
@@ -66,6 +66,7 @@ func (all results) comparisons() (lines []comparison) {
 	timed("parents", "Parent changes that rewrite ", " documents", 3)
 	add("Commit to document at 1,000 changes/s, p50", "ms", 1, figure("p50-ms"), row("latency"))
 	add("Commit to document at 1,000 changes/s, p99", "ms", 1, figure("p99-ms"), row("latency"))
+	add("Commit to document at 20 changes/s, p50", "ms", 0, figure("p50-ms"), row("lone-change"))
 	add("Peak memory of the whole pipeline", "MB", 5, peak, table.peaks)
 	timed("capture-snapshot", "Capture alone: snapshot of ", " rows", 3)
 	timed("capture-log", "Capture alone: ", " changes from the log", 2)

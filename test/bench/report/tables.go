@@ -59,7 +59,11 @@ func (all results) sideBySide() string {
 		if c.ratio() > 0 {
 			ratio, verdict = "**"+number(c.ratio())+"x**", met(c.ratio() >= c.target)
 		}
-		lines = append(lines, append(line, ratio, fmt.Sprint(c.target, "x"), verdict))
+		target := fmt.Sprint(c.target, "x")
+		if c.target == 0 {
+			target, verdict = "", ""
+		}
+		lines = append(lines, append(line, ratio, target, verdict))
 	}
 	return section("Side by side", "![Braid beside the better peer]("+chartFile+")\n\n"+
 		"Figures are medians of three runs, or of the number in brackets. End to end, each Java joiner runs between Debezium and MongoDB's sink on Kafka Connect.",
@@ -100,7 +104,7 @@ func (all results) limits() string {
 func (all results) processes() string {
 	services, servers := []string{"control", "capture-postgres", "joiner", "mongo-sink"}, []string{"postgres", "kafka", "mongo"}
 	var lines [][]string
-	for _, row := range pipelineRows {
+	for _, row := range slices.Concat(pipelineRows, []string{"latency"}) {
 		runs := all.latest(row, bench.Braid)
 		if len(runs) == 0 {
 			continue
