@@ -19,7 +19,7 @@ const (
 	// IdleWait suits a Poll whose caller has nothing else to do. Each wait that ends without a record costs processor time.
 	IdleWait  = time.Second
 	briefWait = 100 * time.Millisecond
-	// busyBatch is the number of records from which a Poll makes its cluster Busy.
+	// busyBatch is the number of records from which a Poll makes its cluster Busy, as a full one does.
 	busyBatch = 500
 )
 
@@ -194,7 +194,7 @@ func (r *Reader) settle() error {
 	if len(r.batch) == 0 && !r.askAgain {
 		return nil
 	}
-	if r.askAgain = len(r.batch) > 0; len(r.batch) >= busyBatch {
+	if r.askAgain = len(r.batch) > 0; len(r.batch) >= busyBatch || r.filled {
 		r.cluster.Busy.Notify()
 	}
 	positions, err := r.consumer.Position(r.position.list())

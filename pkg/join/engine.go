@@ -123,7 +123,8 @@ func (e *Engine) Notes() *store.Space { return e.notes }
 
 // Full reports whether the batch should end.
 func (e *Engine) Full(at Size) bool {
-	return len(e.dirty.roots) >= at.Roots || len(e.dirty.arena)+len(e.dirty.passing)+len(e.members.arena)+e.store.BatchBytes() >= at.Bytes
+	// A mark takes about three times as much as its root.
+	return len(e.dirty.roots) >= at.Roots || len(e.dirty.arena)+3*len(e.dirty.passing)+len(e.members.arena)+e.store.BatchBytes() >= at.Bytes
 }
 
 // Commit stores the batch. The records that Render gave must be durable by now.

@@ -104,6 +104,7 @@ func (r *rhythm) goesOn(b *batch) bool {
 }
 
 // climbs is goesOn for the halves of one batch, and so finds a rewrite at its start.
+// One sorted batch of scattered changes climbs too. A lane that is behind holds several, which do not.
 func (b *batch) climbs() bool {
 	half := len(b.changes) / 2
 	return len(b.changes) >= b.limit.Changes/2 && spreadOf(b.changes[half:]).beyond(spreadOf(b.changes[:half]).middle())

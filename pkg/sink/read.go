@@ -98,7 +98,7 @@ func (s *session) poll(ctx context.Context, position, reaches bus.Offsets) error
 	return nil
 }
 
-// translate prepares the lane's next chunks while it writes. A quiet lane keeps no translator, with its schemas and its blocks.
+// translate prepares the lane's next chunks while it writes. When quiet, it lets go of its translator's schemas and blocks.
 func (l *lane) translate(ctx context.Context) error {
 	var t *translator
 	for quiet := time.NewTimer(quietAfter); ; {

@@ -22,7 +22,8 @@ func (g *gap) covers(key []byte) bool {
 	return true
 }
 
-func (g *gap) miss(d *disk, key []byte) (err error) {
+func (f *family) noteMiss(d *disk, key []byte) (err error) {
+	g := &f.gap
 	if g.misses++; g.misses <= g.patience || len(key) == 0 {
 		return nil
 	}
@@ -31,7 +32,7 @@ func (g *gap) miss(d *disk, key []byte) (err error) {
 		g.patience = 0
 	}
 	g.from, g.misses, g.spared = append(g.from[:0], key...), 0, 0
-	g.to, err = d.first(g.to[:0], key[:1], key)
+	g.to, err = d.first(f, g.to[:0], key[:1], key)
 	return err
 }
 

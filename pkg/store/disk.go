@@ -190,20 +190,16 @@ func (d *disk) seek(prefix, from []byte) (it *pebble.Iterator, err error) {
 	return it, nil
 }
 
-// waste returns how much could have been merged in the time that a scan of a family has lost for want of it.
-func (d *disk) waste(f *family, it *pebble.Iterator) int64 {
+// release charges the family for the dead entries that the iterator has stepped over.
+func (d *disk) release(f *family, it *pebble.Iterator) error {
 	steps := it.Stats().ForwardStepCount
-	seeks, dead := min(f.files-1, d.depth), steps[pebble.InternalIterCall]-steps[pebble.InterfaceCall]
-	return int64(max(0, seeks)*seekBytes + max(0, dead)*stepBytes)
-}
-
-func (d *disk) release(it *pebble.Iterator) error {
+	f.wasted += stepBytes * int64(max(0, steps[pebble.InternalIterCall]-steps[pebble.InterfaceCall]))
 	d.idle = append(d.idle, it)
 	return it.Error()
 }
 
 // first appends the first key with the prefix that is not below from, if there is one.
-func (d *disk) first(dst, prefix, from []byte) ([]byte, error) {
+func (d *disk) first(f *family, dst, prefix, from []byte) ([]byte, error) {
 	if !d.exists {
 		return dst, nil
 	}
@@ -214,7 +210,7 @@ func (d *disk) first(dst, prefix, from []byte) ([]byte, error) {
 	if it.Valid() {
 		dst = append(dst, it.Key()...)
 	}
-	return dst, d.release(it)
+	return dst, d.release(f, it)
 }
 
 // after appends the least key above all that start with prefix. It returns nil if there is none.

@@ -32,7 +32,7 @@ func (s *Store) find(key []byte) (value []byte, found bool) {
 	if s.check(err); found {
 		f.gap.misses = 0
 	} else if err == nil {
-		s.check(f.gap.miss(&s.disk, key))
+		s.check(f.noteMiss(&s.disk, key))
 	}
 	return value, found
 }
@@ -75,15 +75,13 @@ func (s *Store) scan(prefix, from []byte, withBatch bool, yield func(key, value 
 	cursors = f.committed.seek(cursors, prefix, from)
 	var it *pebble.Iterator
 	if s.disk.exists {
+		f.wasted += seekBytes * int64(max(0, min(f.files-1, s.disk.depth)))
 		var err error
 		if it, err = s.disk.seek(prefix, from); err != nil {
 			s.check(err)
 			return
 		}
-		defer func() {
-			f.wasted += s.disk.waste(f, it)
-			s.check(s.disk.release(it))
-		}()
+		defer func() { s.check(s.disk.release(f, it)) }()
 	}
 	for {
 		var least cursor

@@ -169,7 +169,7 @@ func (s *Store) deleteDoomed() (clearsDisk bool) {
 		}
 		f := s.family(prefix)
 		f.committed.dropPrefix(prefix)
-		key, err := s.disk.first(nil, prefix, prefix)
+		key, err := s.disk.first(f, nil, prefix, prefix)
 		if s.check(err); key != nil {
 			f.cleared, clearsDisk = append(f.cleared, prefix), true
 		}

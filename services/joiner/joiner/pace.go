@@ -14,7 +14,7 @@ const (
 	// A sink may lag by what it takes in sinkLead, which keeps its batches full, and always by leastWindow records.
 	sinkLead    = 750 * time.Millisecond
 	leastWindow = 12_000
-	// firstWindow stands until a sink's rate is known. It has a second batch ready by the time the first is reported.
+	// firstWindow stands until a sink's rate is first taken. It has a second batch ready by the time the first is reported.
 	firstWindow = 2 * leastWindow
 	// sinkPatience is how long a sink may stand still before it is taken to be down.
 	sinkPatience = 3 * time.Second
