@@ -194,9 +194,10 @@ func (r *Reader) settle() error {
 	if len(r.batch) == 0 && !r.askAgain {
 		return nil
 	}
-	if r.askAgain = len(r.batch) > 0; len(r.batch) >= busyBatch || r.filled {
+	if len(r.batch) >= busyBatch || r.filled {
 		r.cluster.Busy.Notify()
 	}
+	r.askAgain = len(r.batch) > 0
 	positions, err := r.consumer.Position(r.position.list())
 	for _, tp := range positions {
 		r.advance(tp)

@@ -171,10 +171,7 @@ func (s *rowsServer) sendRecords(ctx context.Context, b *binding, l *Ledger, fro
 		response, rows := &api.ReadAppendedResponse{}, summary{split: split}
 		for _, r := range records {
 			c = Change{record: r}
-			if err := t.identify(ctx, &c); err != nil {
-				return err
-			}
-			if err := t.encode(ctx, &c); err != nil {
+			if err := t.complete(ctx, &c); err != nil {
 				return err
 			}
 			switch {

@@ -135,7 +135,7 @@ func (l *lane) fromLetters(ctx context.Context, letters []*deadletter.Letter) ([
 		c := &Change{identity: letter.ID, record: bus.Record{Partition: l.partition, Offset: letter.Offset, Key: letter.RecordKey, Value: letter.Value}}
 		if changes[i] = c; !l.reads(letter) {
 			c.Action = Keep
-		} else if err := errors.Join(l.translator.identify(ctx, c), l.translator.encode(ctx, c)); err != nil {
+		} else if err := l.translator.complete(ctx, c); err != nil {
 			return nil, err
 		}
 	}
@@ -187,10 +187,7 @@ func (l *lane) fromTopic(ctx context.Context, letters []*deadletter.Letter) ([]*
 	for _, c := range latest {
 		if err == nil && c.ID != nil {
 			// The translator holds the key of the record that it last identified.
-			err = l.translator.identify(ctx, c)
-		}
-		if err == nil {
-			err = l.translator.encode(ctx, c)
+			err = l.translator.complete(ctx, c)
 		}
 	}
 	return slices.Collect(maps.Values(latest)), err

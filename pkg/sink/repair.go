@@ -55,10 +55,7 @@ func (l *lane) rewrite(ctx context.Context, request *api.RewriteRowsRequest) (in
 			continue
 		}
 		c := &Change{record: bus.Record{Partition: l.partition, Offset: r.Offset, Key: r.Key, Value: r.Value}}
-		if err := l.translator.identify(ctx, c); err != nil {
-			return 0, err
-		}
-		if err := l.translator.encode(ctx, c); err != nil {
+		if err := l.translator.complete(ctx, c); err != nil {
 			return 0, err
 		}
 		changes[string(c.ID)] = c

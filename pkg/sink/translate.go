@@ -70,16 +70,20 @@ func (s *session) newTranslator() *translator {
 // translate completes changes that have only their records, and returns their size.
 func (t *translator) translate(ctx context.Context, changes []Change) (size int, err error) {
 	for i := range changes {
-		change := &changes[i]
-		if err := t.identify(ctx, change); err != nil {
+		if err := t.complete(ctx, &changes[i]); err != nil {
 			return 0, err
 		}
-		if err := t.encode(ctx, change); err != nil {
-			return 0, err
-		}
-		size += change.size()
+		size += changes[i].size()
 	}
 	return size, nil
+}
+
+// complete identifies and encodes a change.
+func (t *translator) complete(ctx context.Context, c *Change) error {
+	if err := t.identify(ctx, c); err != nil {
+		return err
+	}
+	return t.encode(ctx, c)
 }
 
 // identify sets the identity and ID of a change from its record.
