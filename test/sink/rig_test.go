@@ -130,6 +130,7 @@ func (r *rig) applyForeign() {
 // writeAlso gives the records that follow a column which the pipeline does not know.
 func (r *rig) writeAlso(added row.Column) {
 	newer := r.topic.Topic
+	newer.Foreign = false // the test is that other program
 	newer.Schema.Columns = append(slices.Clone(newer.Schema.Columns), added)
 	var err error
 	r.encoder, err = format.NewEncoder(r.ctx, newer, r.registry)
