@@ -83,9 +83,63 @@ func (s mongoStore) Leftovers() int {
 	return len(sweeps) + s.Count("_braid_checkpoints")
 }
 
+// fail has a private server meet so many of Braid's commands with a fault.
+func (s mongoStore) fail(times int, fault bson.M) {
+	fault["appName"] = "braid"
+	must(s.t, s.DB.Client().Database("admin").RunCommand(s.t.Context(), bson.D{
+		{Key: "configureFailPoint", Value: "failCommand"}, {Key: "mode", Value: bson.M{"times": times}}, {Key: "data", Value: fault},
+	}).Err())
+}
+
+// freeze plays the writer of the first partition, in a transaction that has moved the checkpoints of them all.
+func (s mongoStore) freeze(partitions ...int) *mongo.Session {
+	ctx, checkpoints := s.t.Context(), s.DB.Collection("_braid_checkpoints")
+	session, err := s.DB.Client().StartSession()
+	must(s.t, err)
+	s.t.Cleanup(func() { session.EndSession(ctx) })
+	_, err = checkpoints.UpdateOne(ctx, bson.M{"_id.partition": partitions[0]}, bson.M{"$set": bson.M{"session": session.ID()}})
+	must(s.t, err)
+	must(s.t, session.StartTransaction())
+	_, err = checkpoints.UpdateMany(mongo.NewSessionContext(ctx, session), bson.M{"_id.partition": bson.M{"$in": partitions}}, bson.M{"$set": bson.M{"offset": 99}})
+	must(s.t, err)
+	return session
+}
+
 func mongoTrial(t testing.TB, servers *harness.Servers, schema row.Schema, settings ...string) (trial, mongoStore) {
 	s := mongoStore{servers.Mongo(), t}
 	return trial{newRig(t, servers, s.Sink(), schema, settings...), s}, s
+}
+
+// mongoTarget drives a target without the service.
+type mongoTarget struct {
+	sink.Target
+	t      *testing.T
+	ledger sink.Ledger
+}
+
+// open returns a target with its first ledger stored.
+func (s mongoStore) open(t *testing.T, partitions int, sweeping bool) mongoTarget {
+	target, err := mongosink.Driver.Open(s.URL, s.Sink(), sink.Input{})
+	must(t, err)
+	t.Cleanup(target.Close)
+	must(t, target.Prepare(t.Context()))
+	ledger := sink.Ledger{Version: 1, Revision: "a", Round: "r", Sweeping: sweeping, Basis: sink.Basis{Partitions: partitions}}
+	must(t, target.Store(t.Context(), nil, ledger))
+	return mongoTarget{target, t, ledger}
+}
+
+func (m mongoTarget) claim(c sink.Checkpoint) (sink.Writer, sink.Checkpoint) {
+	w, c, err := m.Claim(m.t.Context(), m.ledger, c)
+	must(m.t, err)
+	m.t.Cleanup(w.Close)
+	return w, c
+}
+
+func (m mongoTarget) put(id int, name string) []*sink.Change {
+	codec := m.NewCodec(people.Key)
+	c := &sink.Change{ID: codec.ID(nil, idKey(id))}
+	c.Row, _ = codec.Compile(people.Columns)(nil, c.ID, row.Row{text(name)})
+	return []*sink.Change{c}
 }
 
 func TestMongoAcceptance(t *testing.T) {
@@ -97,13 +151,9 @@ func TestMongoAcceptance(t *testing.T) {
 func TestMongoFencing(t *testing.T) {
 	t.Parallel()
 	s, ctx := mongoStore{harness.Mongo(t), t}, t.Context()
-	target, err := mongosink.Driver.Open(s.URL, s.Sink(), sink.Input{})
-	must(t, err)
-	defer target.Close()
-	must(t, target.Prepare(ctx))
+	target := s.open(t, 2, true)
+	ledger, claim, put := target.ledger, target.claim, target.put
 	s.Plant(0, 3)
-	ledger := sink.Ledger{Version: 1, Revision: "a", Round: "r", Sweeping: true, Basis: sink.Basis{Partitions: 2}}
-	must(t, target.Store(ctx, nil, ledger))
 	fenced := func(what string, err error) {
 		t.Helper()
 		if !errors.Is(err, sink.ErrFenced) {
@@ -111,22 +161,10 @@ func TestMongoFencing(t *testing.T) {
 		}
 	}
 	fenced("a second first ledger", target.Store(ctx, nil, ledger))
-	claim := func(c sink.Checkpoint) (sink.Writer, sink.Checkpoint) {
-		w, c, err := target.Claim(ctx, ledger, c)
-		must(t, err)
-		t.Cleanup(w.Close)
-		return w, c
-	}
-	codec := target.NewCodec(people.Key)
-	put := func(id int, name string) []*sink.Change {
-		c := &sink.Change{ID: codec.ID(nil, idKey(id))}
-		c.Row, _ = codec.Compile(people.Columns)(nil, c.ID, row.Row{text(name)})
-		return []*sink.Change{c}
-	}
 
 	zombie, old := claim(sink.Checkpoint{})
 	heir, current := claim(old)
-	_, _, err = target.Claim(ctx, ledger, old)
+	_, _, err := target.Claim(ctx, ledger, old)
 	fenced("a claim of an epoch that has passed", err)
 	_, err = zombie.Apply(ctx, put(7, "stale"), old)
 	fenced("a zombie's batch", err)
@@ -148,15 +186,7 @@ func TestMongoFencing(t *testing.T) {
 	}
 
 	// A writer that froze inside its transaction holds nobody up.
-	session, err := s.DB.Client().StartSession()
-	must(t, err)
-	defer session.EndSession(ctx)
-	checkpoints, first := s.DB.Collection("_braid_checkpoints"), bson.M{"_id.partition": 0}
-	_, err = checkpoints.UpdateOne(ctx, first, bson.M{"$set": bson.M{"session": session.ID()}})
-	must(t, err)
-	must(t, session.StartTransaction())
-	_, err = checkpoints.UpdateOne(mongo.NewSessionContext(ctx, session), first, bson.M{"$set": bson.M{"offset": 99}})
-	must(t, err)
+	session := s.freeze(0)
 	if _, c := claim(current); c.Offset != 0 || session.CommitTransaction(ctx) == nil {
 		t.Fatalf("the frozen transaction survived a claim, which found offset %d", c.Offset)
 	}
@@ -172,23 +202,13 @@ func TestMongoFencing(t *testing.T) {
 func TestMongoWrongGuessesLoseNothing(t *testing.T) {
 	t.Parallel()
 	s, ctx := mongoStore{harness.Mongo(t), t}, t.Context()
-	target, err := mongosink.Driver.Open(s.URL, s.Sink(), sink.Input{})
-	must(t, err)
-	defer target.Close()
-	must(t, target.Prepare(ctx))
-	ledger := sink.Ledger{Version: 1, Revision: "a", Round: "r", Basis: sink.Basis{Partitions: 1}}
-	must(t, target.Store(ctx, nil, ledger))
-	writer, checkpoint, err := target.Claim(ctx, ledger, sink.Checkpoint{})
-	must(t, err)
-	defer writer.Close()
-	codec, want := target.NewCodec(people.Key), map[int]string{}
+	target, want := s.open(t, 1, false), map[int]string{}
+	writer, checkpoint := target.claim(sink.Checkpoint{})
 	for batch, first := range []int{0, 0, 0, 1, 1, 100, 200, 199} {
 		var changes []*sink.Change
 		for id := first; id < first+40; id++ {
 			want[id] = fmt.Sprint("batch ", batch)
-			c := &sink.Change{ID: codec.ID(nil, idKey(id))}
-			c.Row, _ = codec.Compile(people.Columns)(nil, c.ID, row.Row{text(want[id])})
-			changes = append(changes, c)
+			changes = append(changes, target.put(id, want[id])...)
 		}
 		if rejects, err := writer.Apply(ctx, changes, checkpoint); err != nil || len(rejects) > 0 || !maps.Equal(s.People(), want) {
 			t.Fatalf("batch %d left %v, with %d rejects: %v", batch, s.People(), len(rejects), err)
@@ -226,10 +246,7 @@ func TestMongoOutage(t *testing.T) {
 		{"failCommands": bson.A{"update"}, "errorCode": 112},
 		{"failCommands": bson.A{"insert", "update"}, "errorCode": 10107},
 	} {
-		fault["appName"] = "braid"
-		must(t, s.DB.Client().Database("admin").RunCommand(c.ctx, bson.D{
-			{Key: "configureFailPoint", Value: "failCommand"}, {Key: "mode", Value: bson.M{"times": 5}}, {Key: "data", Value: fault},
-		}).Err())
+		s.fail(5, fault)
 		c.putRange(50*i, 50*i+200, fmt.Sprint("fault", i))
 		c.converged(0)
 	}

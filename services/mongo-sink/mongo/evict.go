@@ -47,20 +47,31 @@ func (t *target) evict(ctx context.Context, own *mongo.Session, entries bson.M) 
 	return t.admin.RunCommand(ctx, bson.D{{Key: "killSessions", Value: sessions}}).Err()
 }
 
-// evicting evicts the claimants of some checkpoints and calls f. While f is
-// held up it evicts them again, along with any takeover that has stalled.
+// inTheWay matches the entries whose sessions may hold some checkpoints: their own, those
+// that may host a transaction which they share, and those of takeovers.
+func (t *target) inTheWay(ctx context.Context, checkpoints bson.M) bson.M {
+	entries := []bson.M{checkpoints, {"_id.collection": t.sink.Collection, "_id.takeover": bson.M{"$exists": true}}}
+	stored, _ := t.readCheckpoints(ctx, checkpoints) // it is tried again
+	for _, c := range stored {
+		if !c.Owner.IsZero() {
+			entries = append(entries, bson.M{"owner": c.Owner})
+		}
+	}
+	return bson.M{"$or": entries}
+}
+
+// evicting evicts the claimants of some checkpoints and calls f. While f is held up it evicts all that may be in its way.
 func (t *target) evicting(ctx context.Context, own *mongo.Session, checkpoints bson.M, f func() error) error {
 	if err := t.evict(ctx, own, checkpoints); err != nil {
 		return err
 	}
-	inTheWay := bson.M{"$or": []bson.M{checkpoints, {"_id.collection": t.sink.Collection, "_id.takeover": bson.M{"$exists": true}}}}
 	waiting, stop := context.WithCancel(ctx)
 	var again sync.WaitGroup
 	defer again.Wait()
 	defer stop()
 	again.Go(func() {
 		for bus.Sleep(waiting, evictEvery) == nil {
-			_ = t.evict(ctx, own, inTheWay) // if this goes on failing, so does f
+			_ = t.evict(ctx, own, t.inTheWay(ctx, checkpoints)) // if this goes on failing, so does f
 		}
 	})
 	return f()

@@ -1,7 +1,7 @@
 // Package mongo is the MongoDB target of package sink.
 //
-// Invariant: documents change only in a majority transaction whose first
-// statement updates a checkpoint that still has the writer's revision and epoch.
+// Invariant: a partition's documents change only in a majority transaction that has
+// first updated its checkpoint, which still has the writer's revision and epoch.
 package mongo
 
 import (
@@ -44,6 +44,9 @@ type target struct {
 	documents   *mongo.Collection
 	checkpoints *mongo.Collection
 	turns       turns
+	sharing     sharing
+	// owner is in each checkpoint that this has claimed.
+	owner bson.ObjectID
 }
 
 var clients = mongodb.Clients{Insist: func(o *options.ClientOptions) {
@@ -59,7 +62,7 @@ func open(url string, s spec.Sink, _ sink.Input) (sink.Target, error) {
 	db := client.Database(s.Database)
 	return &target{
 		sink: s, shared: shared, client: client, db: db, admin: client.Database("admin"),
-		documents: db.Collection(s.Collection), checkpoints: db.Collection(checkpointsName),
+		documents: db.Collection(s.Collection), checkpoints: db.Collection(checkpointsName), owner: bson.NewObjectID(),
 	}, nil
 }
 

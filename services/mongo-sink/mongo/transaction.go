@@ -22,14 +22,17 @@ func transact(ctx context.Context, session *mongo.Session, f func(context.Contex
 	return session.CommitTransaction(ctx)
 }
 
-// persist repeats a transaction for as long as the server says that it was
-// aborted and may yet succeed. A commit whose outcome is unknown is not
-// repeated: whoever claims the checkpoint next finds out.
+// mayYetSucceed reports whether the server says that a transaction was aborted, and is worth repeating.
+func mayYetSucceed(err error) bool {
+	aborted := hasLabel(err, "TransientTransactionError") || mongodb.HasCode(err, codeInterrupted) && !hasLabel(err, "UnknownTransactionCommitResult")
+	return aborted && hasServerAnswer(err)
+}
+
+// persist repeats a transaction for as long as it may yet succeed. A commit whose
+// outcome is unknown is not repeated: whoever claims the checkpoint next finds out.
 func persist(ctx context.Context, try func() error) error {
 	for wait := time.Millisecond; ; wait = min(2*wait, time.Second/2) {
-		err := try()
-		aborted := hasLabel(err, "TransientTransactionError") || mongodb.HasCode(err, codeInterrupted) && !hasLabel(err, "UnknownTransactionCommitResult")
-		if !aborted || !hasServerAnswer(err) || bus.Sleep(ctx, wait) != nil {
+		if err := try(); !mayYetSucceed(err) || bus.Sleep(ctx, wait) != nil {
 			return err
 		}
 	}

@@ -31,19 +31,32 @@ type writer struct {
 
 func (w *writer) Close() { abandon(w.session) }
 
-// fenced runs f in a transaction that first stores the checkpoint, if that is still this writer's.
+// fence stores a checkpoint, if that is still this writer's.
+func (w *writer) fence(next *sink.Checkpoint) mongo.WriteModel {
+	// The count makes each update a change, and only a change conflicts with a claim.
+	return &mongo.UpdateOneModel{Filter: w.holder(&w.ledger, next), Update: bson.M{"$set": next, "$inc": bson.M{"transactions": int64(1)}}}
+}
+
+// hold returns ErrFenced unless each fence finds its checkpoint.
+func (t *target) hold(ctx context.Context, fences ...mongo.WriteModel) error {
+	if len(fences) == 0 {
+		return nil
+	}
+	result, err := t.checkpoints.BulkWrite(ctx, fences)
+	if err == nil && int(result.MatchedCount) < len(fences) {
+		return sink.ErrFenced
+	}
+	return err
+}
+
+// fenced runs f in a transaction that starts with the writer's fence.
 func (w *writer) fenced(ctx context.Context, next *sink.Checkpoint, f func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
-	// The count makes each update a change, and only a change conflicts with a claim.
-	update := bson.M{"$set": next, "$inc": bson.M{"transactions": int64(1)}}
 	return persist(ctx, func() error {
 		return transact(ctx, w.session, func(ctx context.Context) error {
-			result, err := w.checkpoints.UpdateOne(ctx, w.holder(&w.ledger, next), update)
-			if err != nil {
+			if err := w.hold(ctx, w.fence(next)); err != nil {
 				return err
-			} else if result.MatchedCount == 0 {
-				return sink.ErrFenced
 			}
 			return f(ctx)
 		})
@@ -51,6 +64,12 @@ func (w *writer) fenced(ctx context.Context, next *sink.Checkpoint, f func(conte
 }
 
 func (w *writer) Apply(ctx context.Context, changes []*sink.Change, next sink.Checkpoint) (rejects []sink.Reject, err error) {
+	if small(changes) && !w.ledger.Sweeping {
+		if err := w.share(ctx, changes, &next); !errors.Is(err, errAlone) {
+			w.guess.passed(sink.With(changes, sink.Put), next.Loaded)
+			return nil, w.explain("write documents", err)
+		}
+	}
 	const tries = 5
 	for range tries {
 		if rejects, err = w.apply(ctx, changes, next); !errors.Is(err, errCleared) {
