@@ -75,7 +75,7 @@ func TestMongoClaimEndsTheHostsTransaction(t *testing.T) {
 	_, guest := target.claim(sink.Checkpoint{Partition: 0})
 	target.claim(sink.Checkpoint{Partition: 1})
 	target.claim(sink.Checkpoint{Partition: 2})
-	_, err := s.DB.Collection("_braid_checkpoints").UpdateOne(ctx, bson.M{"_id.partition": 2}, bson.M{"$set": bson.M{"owner": bson.NewObjectID()}})
+	_, err := s.DB.Collection("_braid_checkpoints").UpdateOne(ctx, bson.M{"_id.partition": 2}, bson.M{"$set": bson.M{"replica": bson.NewObjectID()}})
 	require.NoError(t, err)
 	host, stranger := s.freeze(1, 0), s.freeze(2)
 

@@ -53,8 +53,8 @@ func (t *target) inTheWay(ctx context.Context, checkpoints bson.M) bson.M {
 	entries := []bson.M{checkpoints, {"_id.collection": t.sink.Collection, "_id.takeover": bson.M{"$exists": true}}}
 	stored, _ := t.readCheckpoints(ctx, checkpoints) // it is tried again
 	for _, c := range stored {
-		if !c.Owner.IsZero() {
-			entries = append(entries, bson.M{"owner": c.Owner})
+		if !c.Replica.IsZero() {
+			entries = append(entries, bson.M{"replica": c.Replica})
 		}
 	}
 	return bson.M{"$or": entries}

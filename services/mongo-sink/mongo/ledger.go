@@ -25,8 +25,8 @@ type storedCheckpoint struct {
 	sink.Checkpoint `bson:",inline"`
 	// Session is the last claimant's, so that the next can end a transaction that it left open.
 	Session bson.Raw `json:"session,omitempty"`
-	// Owner is the same in the checkpoints whose writers may share a transaction.
-	Owner bson.ObjectID `json:"owner,omitempty"`
+	// Replica is the same in the checkpoints whose writers may share a transaction.
+	Replica bson.ObjectID `json:"replica,omitempty"`
 }
 
 func (t *target) ledgerID() entryID { return entryID{Collection: t.sink.Collection} }
@@ -130,7 +130,7 @@ func (t *target) Claim(ctx context.Context, l sink.Ledger, c sink.Checkpoint) (s
 	var claimed storedCheckpoint
 	err = t.ask(ctx, "claim a checkpoint", func(ctx context.Context) error {
 		return t.evicting(ctx, session, t.holder(&l, &c), func() error {
-			claim := bson.M{"$inc": bson.M{"epoch": 1}, "$set": bson.M{"session": session.ID(), "owner": t.owner}}
+			claim := bson.M{"$inc": bson.M{"epoch": 1}, "$set": bson.M{"session": session.ID(), "replica": t.replica}}
 			return t.checkpoints.FindOneAndUpdate(mongo.NewSessionContext(ctx, session), t.holder(&l, &c), claim,
 				options.FindOneAndUpdate().SetReturnDocument(options.After)).Decode(&claimed)
 		})

@@ -45,8 +45,8 @@ type target struct {
 	checkpoints *mongo.Collection
 	turns       turns
 	sharing     sharing
-	// owner is in each checkpoint that this has claimed.
-	owner bson.ObjectID
+	// replica is in each checkpoint that this has claimed.
+	replica bson.ObjectID
 }
 
 var clients = mongodb.Clients{Insist: func(o *options.ClientOptions) {
@@ -62,7 +62,7 @@ func open(url string, s spec.Sink, _ sink.Input) (sink.Target, error) {
 	db := client.Database(s.Database)
 	return &target{
 		sink: s, shared: shared, client: client, db: db, admin: client.Database("admin"),
-		documents: db.Collection(s.Collection), checkpoints: db.Collection(checkpointsName), owner: bson.NewObjectID(),
+		documents: db.Collection(s.Collection), checkpoints: db.Collection(checkpointsName), replica: bson.NewObjectID(),
 	}, nil
 }
 
