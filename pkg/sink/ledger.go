@@ -43,6 +43,14 @@ type Ledger struct {
 	Floors []int64 `json:"floors,omitempty"`
 }
 
+// Marks compares a ledger with the one before it, which may be nil. It reports
+// whether this one's round needs a place for its marks, and whether that one's marks are of no more use.
+func (l *Ledger) Marks(old *Ledger) (begin, end bool) {
+	wasSweeping := old != nil && old.Sweeping
+	sameRound := old != nil && old.Round == l.Round
+	return l.Sweeping && !sameRound, wasSweeping && (!l.Sweeping || !sameRound)
+}
+
 // Owner names a sink among all deployments.
 type Owner struct {
 	Prefix     string `json:"prefix"`

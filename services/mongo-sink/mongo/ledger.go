@@ -70,7 +70,7 @@ func (t *target) State(ctx context.Context) (state sink.State, err error) {
 
 func (t *target) Store(ctx context.Context, old *sink.Ledger, next sink.Ledger) error {
 	return t.ask(ctx, "store checkpoints", func(ctx context.Context) error {
-		newMarks := next.Sweeping && (old == nil || old.Round != next.Round)
+		newMarks, spentMarks := next.Marks(old)
 		if newMarks {
 			if err := t.create(ctx, marksName(next.Round)); err != nil {
 				return err
@@ -80,7 +80,7 @@ func (t *target) Store(ctx context.Context, old *sink.Ledger, next sink.Ledger) 
 		switch {
 		case newMarks && errors.Is(err, sink.ErrFenced):
 			return errors.Join(err, t.dropMarks(ctx, next.Round))
-		case err == nil && old != nil && old.Sweeping && (newMarks || !next.Sweeping):
+		case err == nil && spentMarks:
 			return t.dropMarks(ctx, old.Round)
 		}
 		return err

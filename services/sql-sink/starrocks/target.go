@@ -144,7 +144,7 @@ func (t *target) Store(ctx context.Context, old *sink.Ledger, next sink.Ledger) 
 	} else if (stored == nil) != (old == nil) || old != nil && stored.Revision != old.Revision {
 		return sink.ErrFenced
 	}
-	newMarks := next.Sweeping && (old == nil || old.Round != next.Round)
+	newMarks, spentMarks := next.Marks(old)
 	if newMarks {
 		if err := t.createMarks(ctx, next.Round); err != nil {
 			return err
@@ -159,7 +159,7 @@ func (t *target) Store(ctx context.Context, old *sink.Ledger, next sink.Ledger) 
 	if old != nil {
 		partitions = max(partitions, old.Basis.Partitions)
 	}
-	if err := t.fence(ctx, next, partitions); err != nil || old == nil || !old.Sweeping || next.Sweeping && !newMarks {
+	if err := t.fence(ctx, next, partitions); err != nil || !spentMarks {
 		return err
 	}
 	return t.dropMarks(ctx, old.Round)

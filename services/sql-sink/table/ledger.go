@@ -133,7 +133,7 @@ func (t *target) Store(ctx context.Context, old *sink.Ledger, next sink.Ledger) 
 		if err := t.update(ctx, c, "revision = "+t.Literal(next.Revision), fmt.Sprintf("%s AND part >= %d", t.ours(), ledgerPart)); err != nil {
 			return err
 		}
-		if old == nil || !old.Sweeping || next.Sweeping && next.Round == old.Round {
+		if _, spentMarks := next.Marks(old); !spentMarks {
 			return nil
 		}
 		return t.dropMarks(ctx, c)
