@@ -38,6 +38,12 @@ func (t TopicInfo) All() []int32 {
 	return ids
 }
 
+// Start returns offset zero for all the topic's partitions.
+func (t TopicInfo) Start() Offsets { return Start(t.Name, t.All()...) }
+
+// Whole returns all the topic's partitions.
+func (t TopicInfo) Whole() []Partition { return t.Start().Partitions() }
+
 // Retention is how a topic forgets.
 type Retention struct {
 	// Policy is its cleanup.policy.

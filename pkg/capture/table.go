@@ -51,7 +51,7 @@ func newTable(ctx context.Context, task *stage.Task, index int, s spec.Table) (*
 	return t, err
 }
 
-func (t *table) start() bus.Offsets { return bus.Start(t.topic.Name, t.info.All()...) }
+func (t *table) start() bus.Offsets { return t.info.Start() }
 
 // keyOf appends a row's key to dst.
 func (t *table) keyOf(dst, r row.Row) row.Row {

@@ -109,7 +109,7 @@ func (s *session) flushClashes(ctx context.Context) error {
 	if left == 0 {
 		return nil
 	}
-	ends, err := s.task.Cluster.Ends(ctx, bus.Start(s.topic.Name, s.task.Topics[s.topic.Name].All()...).Partitions()...)
+	ends, err := s.task.Cluster.Ends(ctx, s.task.Topics[s.topic.Name].Whole()...)
 	if err != nil {
 		return err
 	}

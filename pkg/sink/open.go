@@ -152,7 +152,7 @@ func (o *opener) expired(ctx context.Context, state State) (lost string, err err
 	if !o.appends || old.Basis.TopicID != info.ID {
 		return "", nil
 	}
-	o.starts, err = o.task.Cluster.Starts(ctx, bus.Start(o.topic.Name, info.All()...).Partitions()...)
+	o.starts, err = o.task.Cluster.Starts(ctx, info.Whole()...)
 	hold := &Hold{Accepted: o.task.Pipeline.Accepted}
 	for partition, start := range o.starts {
 		// A partition that has not begun owes nothing to records from before its time.

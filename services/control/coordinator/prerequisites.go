@@ -112,7 +112,7 @@ func (c *Coordinator) checkTopics(ctx context.Context, p *proposal) error {
 
 // checkAdoptable accepts a topic that exists only if an administrator seems to have made it for Braid.
 func (c *Coordinator) checkAdoptable(ctx context.Context, p *proposal, want bus.Topic, info bus.TopicInfo) error {
-	ends, err := c.Cluster.Ends(ctx, bus.Start(want.Name, info.All()...).Partitions()...)
+	ends, err := c.Cluster.Ends(ctx, info.Whole()...)
 	if err != nil {
 		return err
 	}

@@ -71,7 +71,7 @@ func (c *Coordinator) endsOf(ctx context.Context, topic string) (bus.Offsets, er
 	for deadline := time.Now().Add(replicaPatience); time.Now().Before(deadline); {
 		found, err := c.Cluster.Describe(ctx, topic)
 		if info, exists := found[topic]; exists {
-			return c.Cluster.Ends(ctx, bus.Start(topic, info.All()...).Partitions()...)
+			return c.Cluster.Ends(ctx, info.Whole()...)
 		}
 		if err := cmp.Or(err, bus.Sleep(ctx, 100*time.Millisecond)); err != nil {
 			return nil, err

@@ -53,7 +53,7 @@ func (c *Coordinator) peek(ctx context.Context, topic string, learn func(key, va
 	if err != nil || len(found) == 0 {
 		return err
 	}
-	partitions := bus.Start(topic, found[topic].All()...).Partitions()
+	partitions := found[topic].Whole()
 	ends, err := c.Cluster.Ends(ctx, partitions...)
 	if err != nil {
 		return err

@@ -202,7 +202,7 @@ func (s *Service) viewOf(ctx context.Context, query *ksql.Query, at problem.Plac
 		if err != nil || info.Partitions == 0 {
 			return view, err // applying the view reports a missing topic
 		}
-		ends, err := s.control.Cluster.Ends(ctx, bus.Start(info.Name, info.All()...).Partitions()...)
+		ends, err := s.control.Cluster.Ends(ctx, info.Whole()...)
 		if err != nil {
 			return view, err
 		}

@@ -68,7 +68,7 @@ func (s *session) print(ctx context.Context, statement *ksql.Print) error {
 	} else if info.Partitions == 0 {
 		return s.missingTopic(ctx, statement.Topic, "create it first")
 	}
-	from := bus.Start(info.Name, info.All()...)
+	from := info.Start()
 	if !statement.FromBeginning && s.properties[offsetReset] != earliest {
 		if from, err = s.control.Cluster.Ends(ctx, from.Partitions()...); err != nil {
 			return err

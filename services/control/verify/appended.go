@@ -81,7 +81,7 @@ func (v *run) audit(ctx context.Context, audits []*audit) error {
 	for _, a := range audits {
 		topics, err := v.Cluster.Describe(ctx, a.sink.From)
 		if err == nil {
-			a.ends, err = v.Cluster.Ends(ctx, bus.Start(a.sink.From, topics[a.sink.From].All()...).Partitions()...)
+			a.ends, err = v.Cluster.Ends(ctx, topics[a.sink.From].Whole()...)
 		}
 		if err != nil {
 			return err

@@ -39,7 +39,7 @@ func (v *run) followAll(ctx context.Context) error {
 	}
 	var own []bus.Partition
 	for _, r := range followed {
-		r.feed = &feed{position: bus.Start(r.topic.Name, found[r.topic.Name].All()...), reader: newRecordReader(&r.topic, v.Registry, r.topic.Schema.Columns)}
+		r.feed = &feed{position: found[r.topic.Name].Start(), reader: newRecordReader(&r.topic, v.Registry, r.topic.Schema.Columns)}
 		if r.topic.Foreign {
 			r.feed.position, err = v.mirror(ctx, r)
 			r.expected = r.feed.mirror

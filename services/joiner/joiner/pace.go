@@ -71,7 +71,7 @@ func (p *pacer) ask(ctx context.Context) (room int64) {
 
 func (p *pacer) roomOf(ctx context.Context, pipeline *spec.Pipeline, sink spec.Sink) int64 {
 	cluster, topic := p.task.Cluster, pipeline.Topic(sink.From)
-	partitions := bus.Start(topic.Name, bus.TopicInfo{Partitions: topic.Partitions}.All()...)
+	partitions := bus.TopicInfo{Name: topic.Name, Partitions: topic.Partitions}.Start()
 	offsets, err := cluster.GroupOffsets(ctx, pipeline.Group(cluster.Prefix, sink.Unit()), partitions)
 	if err != nil {
 		return leastWindow

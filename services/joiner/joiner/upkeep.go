@@ -133,7 +133,7 @@ func (w *worker) checkpoint(ctx context.Context) error {
 		return errStale
 	}
 	now, topic := time.Now(), w.spec().Output.Name
-	ends, err := w.task.Cluster.Ends(ctx, append(bus.Start(topic, w.outputInfo.All()...).Partitions(), *w.partitions.Load()...)...)
+	ends, err := w.task.Cluster.Ends(ctx, append(w.outputInfo.Whole(), *w.partitions.Load()...)...)
 	if err != nil {
 		return err
 	}
