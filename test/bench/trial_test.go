@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
+
 	"braid/test/harness"
 )
 
@@ -64,6 +66,8 @@ func try(b *testing.B, base Result, variant string, body func(*trial)) {
 				t.Errorf("%v\n%s", cause, debug.Stack())
 			}
 		}()
+		// MongoDB would otherwise store the last trial's changes during this one.
+		t.must(t.servers.Mongo().DB.Client().Database("admin").RunCommand(t.ctx(), bson.M{"fsync": 1}).Err())
 		body(t)
 	})
 }
