@@ -10,6 +10,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"braid/pkg/format"
+	"braid/pkg/javaregex"
 	"braid/pkg/problem"
 	"braid/pkg/row"
 	"braid/pkg/spec"
@@ -75,16 +76,12 @@ func (t *translator) converter(part string) converter {
 	return c
 }
 
-var (
-	javaGroup = regexp.MustCompile(`(?s)\\.|\$\d`)
-
-	unwrapRules = []rule{
-		{names: "add.fields add.source.fields add.headers route.by.field drop.fields.*", values: "false", fix: "leave it out, or keep the whole change event"},
-		{names: "drop.tombstones", values: "false", fix: "leave it out: a delete is then one tombstone"},
-		{names: "delete.handling.mode", values: "none", fix: "leave it out: a delete is then one tombstone"},
-		{names: "delete.tombstone.handling.mode", values: "tombstone delete-to-tombstone"},
-	}
-)
+var unwrapRules = []rule{
+	{names: "add.fields add.source.fields add.headers route.by.field drop.fields.*", values: "false", fix: "leave it out, or keep the whole change event"},
+	{names: "drop.tombstones", values: "false", fix: "leave it out: a delete is then one tombstone"},
+	{names: "delete.handling.mode", values: "none", fix: "leave it out: a delete is then one tombstone"},
+	{names: "delete.tombstone.handling.mode", values: "tombstone delete-to-tombstone"},
+}
 
 func (t *translator) readTransforms() {
 	for _, alias := range t.list("transforms") {
@@ -112,10 +109,7 @@ func (t *translator) readTransforms() {
 			}
 			t.shape.keyFields, t.shape.keyField, t.shape.keyFieldsBy = t.list(prefix+"fields"), "", prefix+"fields"
 		case "RegexRouter":
-			t.shape.routes = append(t.shape.routes, pipefile.Route{
-				Match: t.pattern(prefix+"regex", t.required(prefix+"regex")),
-				To:    javaGroup.ReplaceAllStringFunc(t.required(prefix+"replacement"), goGroup),
-			})
+			t.shape.routes = append(t.shape.routes, t.route(prefix))
 		default:
 			t.unsupported(prefix+"type", "use ExtractNewRecordState, ExtractField, ValueToKey or RegexRouter, and reshape the rows in a view")
 		}
@@ -128,12 +122,12 @@ func (t *translator) readTransforms() {
 	}
 }
 
-// goGroup rewrites a reference or an escape in a Java replacement. In Go, $1_a would be one name.
-func goGroup(java string) string {
-	if java[0] == '$' {
-		return "${" + java[1:] + "}"
+func (t *translator) route(prefix string) pipefile.Route {
+	match, groups := t.pattern(prefix+"regex", t.required(prefix+"regex")), 0
+	if re, err := regexp.Compile(match); err == nil {
+		groups = re.NumSubexp()
 	}
-	return strings.ReplaceAll(java[1:], "$", "$$")
+	return pipefile.Route{Match: match, To: javaregex.Template(t.required(prefix+"replacement"), groups)}
 }
 
 func (t *translator) unwrap(prefix string) {

@@ -2,14 +2,12 @@ package fn
 
 import (
 	"regexp"
-	"strings"
 
+	"braid/pkg/javaregex"
 	"braid/pkg/row"
 	"braid/pkg/sql/expr"
 	"braid/pkg/sql/fault"
 )
-
-var groupRef = regexp.MustCompile(`\\.|\$\d+`)
 
 func (l library) addPatterns() {
 	const str = row.Text
@@ -43,6 +41,7 @@ func (l library) addPatterns() {
 	})
 	l.add("REGEXP_REPLACE", takes(str, str, str), func(name string, args []*expr.Expr) *expr.Expr {
 		re := patternOf(args[1])
+		template := func(v row.Value) row.Value { return text(javaregex.Template(v.Str(), re.NumSubexp())) }
 		return expr.Lenient(name+" "+re.String(), String, func(a row.Row) row.Value {
 			s, done := a[0].Str(), 0
 			var out []byte
@@ -61,16 +60,6 @@ func groupOf(s string, match []int, group int) row.Value {
 		return text(s[match[i]:match[i+1]])
 	}
 	return row.Value{}
-}
-
-// template turns Java's replacement text, with $1 and backslashes, into Go's.
-func template(v row.Value) row.Value {
-	return text(groupRef.ReplaceAllStringFunc(v.Str(), func(part string) string {
-		if part[0] == '$' {
-			return "${" + part[1:] + "}"
-		}
-		return strings.ReplaceAll(part[1:], "$", "$$")
-	}))
 }
 
 func patternOf(e *expr.Expr) *regexp.Regexp {
