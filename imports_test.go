@@ -15,7 +15,7 @@ import (
 // serverless are the packages that only compute. They import no other part of
 // Braid, so a plan or a format never depends on Kafka, gRPC or a database.
 var serverless = []string{
-	"pkg/format", "pkg/plan", "pkg/problem", "pkg/release", "pkg/replan", "pkg/row", "pkg/secret", "pkg/spec", "pkg/sql",
+	"pkg/format", "pkg/javaregex", "pkg/plan", "pkg/problem", "pkg/release", "pkg/replan", "pkg/row", "pkg/secret", "pkg/spec", "pkg/sql",
 }
 
 // partOf returns the service, command or package of pkg that a path in the module lies in.

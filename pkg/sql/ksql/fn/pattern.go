@@ -2,6 +2,7 @@ package fn
 
 import (
 	"regexp"
+	"strconv"
 
 	"braid/pkg/javaregex"
 	"braid/pkg/row"
@@ -50,7 +51,7 @@ func (l library) addPatterns() {
 				expr.CheckLength(int64(len(out)))
 			}
 			return text(row.Borrow(append(out, s[done:]...)))
-		}, args[0], expr.Map("TEMPLATE", String, args[2], template))
+		}, args[0], expr.Map("TEMPLATE "+strconv.Itoa(re.NumSubexp()), String, args[2], template))
 	})
 }
 
