@@ -24,9 +24,9 @@ func TestMongoSharedTransactions(t *testing.T) {
 	for p := range int32(partitions) {
 		writers[p], claimed[p] = target.claim(sink.Checkpoint{Partition: p})
 	}
-	// together has each partition store a name at an offset, while the server holds up the first to come.
+	// together has each partition store a name at an offset. Partition 0 hosts, and the server holds it up until all have joined.
 	together := func(offset int64, names ...string) (outcomes [partitions]string) {
-		s.fail(1, bson.M{"failCommands": bson.A{"update"}, "blockConnection": true, "blockTimeMS": 1000})
+		met := s.fail(1, bson.M{"failCommands": bson.A{"update"}, "blockConnection": true, "blockTimeMS": 2000})
 		var all sync.WaitGroup
 		for p, next := range claimed {
 			next.Offset = offset
@@ -34,6 +34,9 @@ func TestMongoSharedTransactions(t *testing.T) {
 				rejects, err := writers[p].Apply(ctx, target.put(p, names[p]), next)
 				outcomes[p] = fmt.Sprint(len(rejects), " ", err)
 			})
+			if p == 0 {
+				met()
+			}
 		}
 		all.Wait()
 		return outcomes
@@ -59,12 +62,15 @@ func TestMongoSharedTransactions(t *testing.T) {
 	require.Equal(t, []int64{2, 2, 1, 2}, offsets())
 	require.Equal(t, map[int]string{0: "b", 1: "b", 2: "a", 3: "b"}, s.People())
 
-	// Whichever hosts, one of these is its guest.
-	target.claim(claimed[1])
-	target.claim(claimed[2])
-	require.Equal(t, [...]string{stored, fenced, fenced, stored}, together(3, "c", "c", "c", "c"))
-	require.Equal(t, []int64{3, 2, 1, 3}, offsets())
-	require.Equal(t, map[int]string{0: "c", 1: "b", 2: "a", 3: "c"}, s.People())
+	heir := target.rival(s)
+	heir.claim(claimed[2])
+	require.Equal(t, [...]string{stored, stored, fenced, stored}, together(3, "c", "c", "c", "c"))
+	require.Equal(t, []int64{3, 3, 1, 3}, offsets())
+	require.Equal(t, map[int]string{0: "c", 1: "c", 2: "a", 3: "c"}, s.People())
+
+	heir.claim(claimed[0])
+	require.Equal(t, [...]string{fenced, stored, fenced, stored}, together(4, "d", "d", "d", "d"))
+	require.Equal(t, map[int]string{0: "c", 1: "d", 2: "a", 3: "d"}, s.People())
 }
 
 // A frozen host holds its guests' checkpoints under a session that is written down only in its own.
@@ -74,12 +80,10 @@ func TestMongoClaimEndsTheHostsTransaction(t *testing.T) {
 	target := s.open(t, 3, false)
 	_, guest := target.claim(sink.Checkpoint{Partition: 0})
 	target.claim(sink.Checkpoint{Partition: 1})
-	target.claim(sink.Checkpoint{Partition: 2})
-	_, err := s.DB.Collection("_braid_checkpoints").UpdateOne(ctx, bson.M{"_id.partition": 2}, bson.M{"$set": bson.M{"replica": bson.NewObjectID()}})
-	require.NoError(t, err)
+	target.rival(s).claim(sink.Checkpoint{Partition: 2})
 	host, stranger := s.freeze(1, 0), s.freeze(2)
 
-	_, c := target.claim(guest)
+	_, c := target.rival(s).claim(guest)
 	require.Zero(t, c.Offset)
 	require.Error(t, host.CommitTransaction(ctx))
 	require.NoError(t, stranger.CommitTransaction(ctx), "another replica's transaction was ended too")

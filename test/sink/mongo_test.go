@@ -83,12 +83,19 @@ func (s mongoStore) Leftovers() int {
 	return len(sweeps) + s.Count("_braid_checkpoints")
 }
 
-// fail has a private server meet so many of Braid's commands with a fault.
-func (s mongoStore) fail(times int, fault bson.M) {
+// fail has a private server meet so many of Braid's commands with a fault. met waits for the first.
+func (s mongoStore) fail(times int, fault bson.M) (met func()) {
 	fault["appName"] = "braid"
-	must(s.t, s.DB.Client().Database("admin").RunCommand(s.t.Context(), bson.D{
+	admin := s.DB.Client().Database("admin")
+	var before struct{ Count int64 }
+	must(s.t, admin.RunCommand(s.t.Context(), bson.D{
 		{Key: "configureFailPoint", Value: "failCommand"}, {Key: "mode", Value: bson.M{"times": times}}, {Key: "data", Value: fault},
-	}).Err())
+	}).Decode(&before))
+	return func() {
+		must(s.t, admin.RunCommand(s.t.Context(), bson.D{
+			{Key: "waitForFailPoint", Value: "failCommand"}, {Key: "timesEntered", Value: before.Count + 1}, {Key: "maxTimeMS", Value: harness.Patience.Milliseconds()},
+		}).Err())
+	}
 }
 
 // freeze plays the writer of the first partition, in a transaction that has moved the checkpoints of them all.
@@ -117,16 +124,25 @@ type mongoTarget struct {
 	ledger sink.Ledger
 }
 
+// replica opens the collection as another process would.
+func (s mongoStore) replica() sink.Target {
+	target, err := mongosink.Driver.Open(s.URL, s.Sink(), sink.Input{})
+	must(s.t, err)
+	s.t.Cleanup(target.Close)
+	return target
+}
+
 // open returns a target with its first ledger stored.
 func (s mongoStore) open(t *testing.T, partitions int, sweeping bool) mongoTarget {
-	target, err := mongosink.Driver.Open(s.URL, s.Sink(), sink.Input{})
-	must(t, err)
-	t.Cleanup(target.Close)
+	target := s.replica()
 	must(t, target.Prepare(t.Context()))
 	ledger := sink.Ledger{Version: 1, Revision: "a", Round: "r", Sweeping: sweeping, Basis: sink.Basis{Partitions: partitions}}
 	must(t, target.Store(t.Context(), nil, ledger))
 	return mongoTarget{target, t, ledger}
 }
+
+// rival returns another replica's target, under the same ledger.
+func (m mongoTarget) rival(s mongoStore) mongoTarget { return mongoTarget{s.replica(), m.t, m.ledger} }
 
 func (m mongoTarget) claim(c sink.Checkpoint) (sink.Writer, sink.Checkpoint) {
 	w, c, err := m.Claim(m.t.Context(), m.ledger, c)

@@ -45,7 +45,9 @@ func (t *target) explain(what string, err error) error {
 		return p
 	}
 	if refused, ok := errors.AsType[mongo.WriteException](err); ok && len(refused.WriteErrors) > 0 {
-		return fmt.Errorf("%s in MongoDB at %s: write error %d", what, t.sink.Connection.URL, refused.WriteErrors[0].Code)
+		err = codeOnly(refused.WriteErrors[0].Code)
+	} else if refused, ok := errors.AsType[mongo.BulkWriteException](err); ok && len(refused.WriteErrors) > 0 {
+		err = codeOnly(refused.WriteErrors[0].Code)
 	}
 	return fmt.Errorf("%s in MongoDB at %s: %w", what, t.sink.Connection.URL, err)
 }
@@ -61,8 +63,10 @@ type refusal struct {
 	change *sink.Change
 }
 
-// Error leaves out the server's message, which quotes the document.
-func (r *refusal) Error() string { return fmt.Sprintf("write error %d", r.Code) }
+func (r *refusal) Error() string { return codeOnly(r.Code).Error() }
+
+// codeOnly stands for a write error without the server's message, which quotes the document.
+func codeOnly(code int) error { return fmt.Errorf("write error %d", code) }
 
 // blame returns a refusal if err is the fault of one of the changes, and otherwise err.
 func blame(err error, changes []*sink.Change) error {
