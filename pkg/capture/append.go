@@ -173,7 +173,7 @@ func (s *session) tallyTopic(t *table, item func(bus.Record) ([]byte, error)) (c
 	if counts.scratch, err = s.disk.newScratch(); err != nil {
 		return tally{}, err
 	}
-	_, err = s.task.Cluster.ReadToEnd(s.ctx, t.start(), func(records []bus.Record) error {
+	_, err = s.task.Cluster.ReadToEnd(s.ctx, t.info.Start(), func(records []bus.Record) error {
 		for _, record := range records {
 			name, err := item(record)
 			if err == nil {

@@ -168,7 +168,7 @@ func (s *session) loadCache(t *table) error {
 		return err
 	}
 	c := &cache{store: s.disk.cache, shelf: s.disk.shelf, prefix: t.idPrefix(), decoder: t.newDecoder(), stamp: rand.Uint64() | 1}
-	from := t.start()
+	from := t.info.Start()
 	stored, _ := c.store.Get(nil, c.prefix)
 	if mark, usable := readMark(stored, t.TopicID, len(from)); usable {
 		for p := range from {
@@ -204,7 +204,7 @@ func (s *session) saveCacheOffsets() error {
 		if t.cache == nil || !t.cache.touched {
 			continue
 		}
-		ends, err := s.task.Cluster.Ends(s.ctx, t.start().Partitions()...)
+		ends, err := s.task.Cluster.Ends(s.ctx, t.info.Whole()...)
 		if err == nil {
 			err = s.markCache(t, ends)
 		}

@@ -80,7 +80,7 @@ func (s *session) topicEnds(tables ...*table) (bus.Offsets, error) {
 	var partitions []bus.Partition
 	for _, t := range tables {
 		if !t.topic.Stream {
-			partitions = append(partitions, t.start().Partitions()...)
+			partitions = append(partitions, t.info.Whole()...)
 		}
 	}
 	return s.task.Cluster.Ends(s.ctx, partitions...)
@@ -92,11 +92,11 @@ func (s *session) resetSnapshot(t *table, topicEnds bus.Offsets) {
 	if old := t.Snapshot; old != nil {
 		fresh.Trailing, fresh.Accepted, fresh.Cut = old.Trailing, old.Accepted, old.Cut
 	}
-	ends := t.start()
+	ends := t.info.Start()
 	for p := range ends {
 		ends[p] = topicEnds[p]
 	}
-	if t.start().Behind(ends) > 0 {
+	if t.info.Start().Behind(ends) > 0 {
 		fresh.SweepBelow = listOf(ends)
 	}
 	t.Snapshot, t.Copied, s.stateChanged = fresh, 0, true

@@ -88,7 +88,7 @@ func (s *session) refuseSweep(t *table, doomed, total int64) error {
 // survey reads the topic into the store, and counts its stale keys and all its keys.
 func (w *sweep) survey() (doomed, total int64, err error) {
 	key := bytes.Clone(keyPrefix)
-	_, err = w.task.Cluster.ReadToEnd(w.run.ctx, w.table.start(), func(records []bus.Record) error {
+	_, err = w.task.Cluster.ReadToEnd(w.run.ctx, w.table.info.Start(), func(records []bus.Record) error {
 		for _, r := range records {
 			switch key = append(key[:len(keyPrefix)], r.Key...); {
 			case r.Value == nil:

@@ -51,8 +51,6 @@ func newTable(ctx context.Context, task *stage.Task, index int, s spec.Table) (*
 	return t, err
 }
 
-func (t *table) start() bus.Offsets { return t.info.Start() }
-
 // keyOf appends a row's key to dst.
 func (t *table) keyOf(dst, r row.Row) row.Row {
 	for _, i := range t.keyAt {

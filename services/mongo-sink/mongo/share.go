@@ -57,11 +57,14 @@ func (s *sharing) close(t *shared) {
 
 // small reports whether a batch may share a transaction, in which nothing is guessed.
 func small(changes []*sink.Change) bool {
+	if len(changes) >= leastGuess {
+		return false
+	}
 	size := 0
 	for _, c := range changes {
 		size += len(c.ID) + len(c.Row)
 	}
-	return len(changes) < leastGuess && size <= sharedBytes
+	return size <= sharedBytes
 }
 
 // share stores a small batch, or returns errAlone. After any other error the outcome is unknown.
